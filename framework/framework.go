@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
@@ -42,6 +43,10 @@ type Framework struct {
 	nodeClasses []string
 	// lastCause is that of the last wait that ended in a stall.
 	lastCause finding.Cause
+	// lookAt replaces the spec's namespace as the one that the classifier is asked about.
+	lookAt string
+	// usedUp is set when it would take longer to restore a disposable target than to replace it.
+	usedUp bool
 }
 
 // An ending unwinds a spec.
@@ -65,6 +70,10 @@ func (s *Session) Run(ctx context.Context, spec Spec) reports.Spec {
 	f := &Framework{
 		Env: envconf.New().WithClient(s.klient).WithNamespace(namespace), KubeVirt: s.kubeVirt,
 		session: s, spec: spec, result: &result, recorder: newRecorder(namespace),
+	}
+	if spec.Area == Scale {
+		// A burst's outcomes and series tell of the rest.
+		f.recorder.perLane, f.usedUp = 50, true
 	}
 	f.Gomega = gomega.NewGomega(func(message string, _ ...int) { f.Fail(message) })
 	stopRecording := s.watcher.Observe(f.recorder.observe)
@@ -113,14 +122,15 @@ func (f *Framework) finish(ctx context.Context) {
 		if on.Context().Err() != nil {
 			return
 		}
-		if f.result.Evidence == "" {
+		// The objects of a burst would take hundreds of megabytes, and say nothing if it passed.
+		if f.result.Evidence == "" && (f.spec.Area != Scale || f.result.Verdict != reports.Passed) {
 			snapshot, report := f.classify(on.Context())
 			f.saveEvidence(snapshot)
 			if f.result.Verdict == reports.Failed || (f.result.Verdict == reports.Inconclusive && !interrupted) {
 				f.result.Findings = report.Findings
 			}
 		}
-		if !interrupted || !on.Disposable() {
+		if (!interrupted && !f.usedUp) || !on.Disposable() {
 			f.cleanUp(on.Context())
 			f.session.dirty = false
 		}
@@ -150,6 +160,13 @@ func (*Framework) Premise(holds bool, premise string) {
 
 // Inapplicable ends a spec that the setup makes meaningless.
 func (*Framework) Inapplicable(reason string) { panic(ending{reports.Inapplicable, reason}) }
+
+// NotChecked notes a part of the spec's promise that this target cannot show.
+func (f *Framework) NotChecked(what, why string) {
+	if gap := (finding.Gap{What: what, Why: why}); !slices.Contains(f.result.NotChecked, gap) {
+		f.result.NotChecked = append(f.result.NotChecked, gap)
+	}
+}
 
 // Must fails the spec if a call to the cluster did.
 func (f *Framework) Must(err error, doing string) {

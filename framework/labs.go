@@ -14,7 +14,6 @@ import (
 
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework/evidence"
-	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/ovn"
@@ -133,8 +132,7 @@ func (f *Framework) SetRunStrategy(ctx context.Context, strategy virtv1.VirtualM
 // ExpectReachable connects to a guest's SSH port from another node. Where no guest boots, the report says that this was not checked.
 func (f *Framework) ExpectReachable(ctx context.Context, pools Pools, vm *virtv1.VirtualMachine) {
 	if slices.Contains(f.session.target.Describe().StandIns, target.StandInLauncher) {
-		gap := finding.Gap{What: "that guests are ready, and reachable from another node", Why: "no guest boots on this target"}
-		f.result.NotChecked = append(slices.DeleteFunc(f.result.NotChecked, func(other finding.Gap) bool { return other == gap }), gap)
+		f.NotChecked("that guests are ready, and reachable from another node", "no guest boots on this target")
 		return
 	}
 	launcher := f.WaitForLauncher(ctx, vm)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -69,9 +70,23 @@ func (f *Framework) leakInCluster(ctx context.Context, lost []*corev1.Node) stri
 	return ""
 }
 
+// DuplicateInstances counts the instances, dead or alive, that the spec's pools launched and no NodeClaim ever named.
+func (f *Framework) DuplicateInstances(ctx context.Context) (count int) {
+	instances, err := f.instances(ctx)
+	f.Must(err, "list the instances")
+	claimed := f.recorder.instances()
+	for _, instance := range instances {
+		count += oneIf(!claimed[*instance.InstanceId])
+	}
+	return count
+}
+
+func (f *Framework) instances(ctx context.Context, filters ...ec2types.Filter) ([]ec2types.Instance, error) {
+	return paged.Instances(ctx, ec2.NewFromConfig(f.session.target.Cloud().Config), append(filters, paged.Filter("tag:"+karpv1.NodePoolLabelKey, f.Namespace()+"-*"))...)
+}
+
 func (f *Framework) leakInCloud(ctx context.Context) (string, error) {
-	instances, err := paged.Instances(ctx, ec2.NewFromConfig(f.session.target.Cloud().Config),
-		paged.Filter("tag:"+karpv1.NodePoolLabelKey, f.Namespace()+"-*"), paged.Filter("instance-state-name", "pending", "running", "stopping", "stopped"))
+	instances, err := f.instances(ctx, paged.Filter("instance-state-name", "pending", "running", "stopping", "stopped"))
 	claimed := map[string]bool{}
 	for _, claim := range f.NodeClaims(ctx) {
 		claimed[kube.InstanceID(claim.Status.ProviderID)] = true

@@ -42,6 +42,13 @@ func (p Pools) AllowForVMs(key, value string) bool {
 	})
 }
 
+// Allow reports whether every pool could launch a node with a label's value.
+func (p Pools) Allow(key, value string) bool {
+	return !slices.ContainsFunc(p.pools, func(pool *karpv1.NodePool) bool {
+		return !planner.NewPool(&evidence.Snapshot{}, pool).Allows(key, value)
+	})
+}
+
 // AllowOtherThan reports whether a pool that is meant for VMs allows any other value of a label.
 func (p Pools) AllowOtherThan(key, value string) bool {
 	return slices.ContainsFunc(p.pools, func(pool *karpv1.NodePool) bool {
@@ -79,12 +86,15 @@ func meantForVMs(pool *karpv1.NodePool) bool {
 }
 
 // CopyPools copies the owner's pools, and the overlays that name them. Each copy can grow to about nodeLimit nodes.
-func (f *Framework) CopyPools(ctx context.Context, nodeLimit int) Pools {
+func (f *Framework) CopyPools(ctx context.Context, nodeLimit int, options ...fixtures.PoolOption) Pools {
 	const largestUsual = 192
 	copies, renamed := Pools{Placement: f.placement()}, map[string]string{}
 	for _, original := range f.ownersPools(ctx) {
 		// Only the spec is copied: tracking labels would make a GitOps tool prune the copy.
 		pool := &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: original.Name}, Spec: original.Spec}
+		for _, option := range options {
+			option(pool)
+		}
 		cores := int64(0)
 		for _, offer := range offersOf(pool) {
 			cores = max(cores, offer.VCPUs)

@@ -42,6 +42,10 @@ type recorder struct {
 	tracks   map[types.UID]*track
 	order    []*track
 	doubles  doubles
+	census   Census
+	// perLane, if set, is how many objects of each lane get on the timeline.
+	perLane int
+	tracked map[reports.Lane]int
 }
 
 type track struct {
@@ -50,7 +54,12 @@ type track struct {
 	reached map[string]time.Time
 	last    string
 	// seen is false for a pod that is known only from an event.
-	seen bool
+	seen        bool
+	offTimeline bool
+	// counted is its part of the census.
+	counted Census
+	// instance is a NodeClaim's.
+	instance string
 	// node is where a pod was bound, or what a NodeClaim became. VMI is the one that a launcher pod runs.
 	node    string
 	vmi     types.UID
@@ -58,7 +67,7 @@ type track struct {
 }
 
 func newRecorder(namespace string) *recorder {
-	return &recorder{namespace: namespace, tracks: map[types.UID]*track{}, timeline: []reports.Moment{}}
+	return &recorder{namespace: namespace, tracks: map[types.UID]*track{}, timeline: []reports.Moment{}, tracked: map[reports.Lane]int{}}
 }
 
 func stamp() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
@@ -77,7 +86,8 @@ func (r *recorder) fault(in *fault.Injection, what string) {
 
 func (r *recorder) track(uid types.UID, lane reports.Lane, name string) *track {
 	if r.tracks[uid] == nil {
-		t := &track{lane: lane, name: name, reached: map[string]time.Time{}}
+		t := &track{lane: lane, name: name, reached: map[string]time.Time{}, offTimeline: r.perLane > 0 && r.tracked[lane] >= r.perLane}
+		r.tracked[lane]++
 		r.tracks[uid], r.order = t, append(r.order, t)
 		r.reach(t, stateCreated, true)
 	}
@@ -90,6 +100,9 @@ func (r *recorder) reach(t *track, state string, holds bool) {
 	}
 	if t.reached[state] = stamp(); state != stateDeleted {
 		t.last = state
+	}
+	if t.offTimeline {
+		return
 	}
 	r.timeline = append(r.timeline, reports.Moment{At: t.reached[state], Lane: t.lane, Object: t.name, What: state})
 }
@@ -125,7 +138,7 @@ func (r *recorder) observe(object client.Object, deleted bool) {
 		return
 	case *karpv1.NodeClaim:
 		t = r.track(o.UID, reports.LaneNodeClaim, o.Name)
-		t.node = o.Status.NodeName
+		t.node, t.instance = o.Status.NodeName, kube.InstanceID(o.Status.ProviderID)
 		r.reach(t, stateLeaving, o.DeletionTimestamp != nil)
 		for _, condition := range o.Status.Conditions {
 			r.reach(t, condition.Type, condition.Status == metav1.ConditionTrue)
@@ -140,6 +153,11 @@ func (r *recorder) observe(object client.Object, deleted bool) {
 	default:
 		return
 	}
+	r.census.add(t.counted, -1)
+	if t.counted = (Census{}); !deleted {
+		t.counted = censusOf(object)
+	}
+	r.census.add(t.counted, 1)
 	r.reach(t, stateDeleted, deleted)
 }
 
@@ -196,6 +214,16 @@ func (r *recorder) initialized(node string) bool {
 	defer r.mu.Unlock()
 	claim := r.claimsByNode()[node]
 	return claim != nil && !claim.reached[karpv1.ConditionTypeInitialized].IsZero()
+}
+
+func (r *recorder) instances() map[string]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	named := map[string]bool{}
+	for _, t := range r.order {
+		named[t.instance] = true
+	}
+	return named
 }
 
 func (r *recorder) claimsByNode() map[string]*track {

@@ -50,7 +50,11 @@ type Parameters struct {
 	Duration      time.Duration
 	// Replay is the content of a soak's recorded steps.
 	Replay []byte
+	Burst  Burst
 }
+
+// Burst is the size of the scale specs. Pods counts all pods, of which Nodes each need a node of their own.
+type Burst struct{ Nodes, Pods, VMs int }
 
 // Parameters are those of the run.
 func (f *Framework) Parameters() Parameters { return f.session.options.Parameters }
@@ -68,6 +72,8 @@ type Session struct {
 	rounds    *rounds
 	features  map[Feature]bool
 	dirty     bool
+	// karpenterNamespace is empty where Karpenter runs outside the cluster.
+	karpenterNamespace string
 }
 
 // Connect finds out what a target offers, and starts watching it.
@@ -134,6 +140,12 @@ func (s *Session) discover(ctx context.Context) error {
 		return err
 	}
 	s.features[OVNDefects] = slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Annotations[ovn.AnnotationDefects] != "" })
+	for _, deployment := range deployments.Items {
+		if kube.IsKarpenter(deployment.Labels) {
+			s.features[OwnKarpenter], s.karpenterNamespace = true, deployment.Namespace
+		}
+	}
+	_, s.features[StaticNodes] = s.target.(target.Expander)
 	upgrader, ok := s.target.(target.Upgrader)
 	s.features[TwoKarpenters] = ok && upgrader.CanUpgrade()
 	if !s.features[KubeVirt] {

@@ -36,7 +36,10 @@ const (
 	Interruption Area = "interruption"
 	Network      Area = "network"
 	Controller   Area = "controller"
+	Rightsizing  Area = "rightsizing"
 	Soak         Area = "soak"
+	// Scale's specs are timed, so each runs by itself.
+	Scale Area = "scale"
 )
 
 // Kind is the label for how a spec judges.
@@ -64,6 +67,8 @@ const (
 	KubeOVN           Feature = "kube-ovn"
 	Multus            Feature = "Multus"
 	OVNDefects        Feature = "a kube-ovn whose known defects can be turned on"
+	OwnKarpenter      Feature = "a Karpenter that runs in the cluster"
+	StaticNodes       Feature = "a way to add static nodes"
 	TwoKarpenters     Feature = "an older Karpenter to upgrade from"
 	WindowsPreference Feature = "the cluster preference windows.10.virtio"
 )

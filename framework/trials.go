@@ -70,11 +70,16 @@ func (f *Framework) Forget() { f.recorder.forget() }
 
 // Sample adds a point to one of the spec's series.
 func (f *Framework) Sample(name string, value float64) {
-	index := slices.IndexFunc(f.result.Series, func(series reports.Series) bool { return series.Name == name })
+	f.result.Series = withPoint(f.result.Series, name, value)
+}
+
+func withPoint(all []reports.Series, name string, value float64) []reports.Series {
+	index := slices.IndexFunc(all, func(series reports.Series) bool { return series.Name == name })
 	if index < 0 {
-		index, f.result.Series = len(f.result.Series), append(f.result.Series, reports.Series{Name: name})
+		index, all = len(all), append(all, reports.Series{Name: name})
 	}
-	f.result.Series[index].Points = append(f.result.Series[index].Points, reports.Point{At: stamp(), Value: value})
+	all[index].Points = append(all[index].Points, reports.Point{At: stamp(), Value: value})
+	return all
 }
 
 // ReportRates records how often workloads stalled.

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -18,6 +19,14 @@ func (f *Framework) WaitUntil(ctx context.Context, budget target.Budget, what st
 	if f.session.watcher.Until(ctx, holds) != nil {
 		f.Fail(fmt.Sprintf("Waited in vain for %s %s.", what, f.spent(budget)))
 	}
+}
+
+// Throughout watches the cluster for a whole budget. Check is called at each change, and ends the spec if it must.
+func (f *Framework) Throughout(ctx context.Context, budget target.Budget, check func()) {
+	limited, cancel := context.WithTimeout(ctx, f.Budget(budget))
+	defer cancel()
+	_ = f.session.watcher.Until(limited, func() bool { check(); return false }) // Only time ends it.
+	f.Must(ctx.Err(), "watch to the end")
 }
 
 func (f *Framework) spent(budget target.Budget) string {
@@ -43,4 +52,6 @@ func listed[List client.ObjectList](ctx context.Context, f *Framework, list List
 	return list
 }
 
-func (f *Framework) focus() evidence.Focus { return evidence.Focus{Namespace: f.Namespace()} }
+func (f *Framework) focus() evidence.Focus {
+	return evidence.Focus{Namespace: cmp.Or(f.lookAt, f.Namespace())}
+}

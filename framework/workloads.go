@@ -27,7 +27,10 @@ func (f *Framework) Delete(ctx context.Context, object client.Object) {
 
 // Replicas lists the pods of a Deployment of the fixtures' that are not being deleted.
 func (f *Framework) Replicas(ctx context.Context, deployment string) []*corev1.Pod {
-	pods := listed(ctx, f, &corev1.PodList{}, client.InNamespace(f.Namespace()), client.MatchingLabels{fixtures.LabelApp: deployment})
+	return live(listed(ctx, f, &corev1.PodList{}, client.InNamespace(f.Namespace()), client.MatchingLabels{fixtures.LabelApp: deployment}))
+}
+
+func live(pods *corev1.PodList) []*corev1.Pod {
 	return slices.DeleteFunc(kube.Pointers(pods.Items), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || kube.PodFinished(pod) })
 }
 

@@ -50,6 +50,8 @@ func (r *Run) Explain(spec Spec, dir string) string {
 	}
 	if slices.Contains(spec.Labels, "soak") {
 		fmt.Fprintf(&out, " --label-filter soak --seed %d", r.Seed)
+	} else if slices.Contains(spec.Labels, "scale") {
+		out.WriteString(" --label-filter scale")
 	}
 	out.WriteString(" --focus " + text.ShellWord("^"+spec.ID+"$") + "\n")
 	return text.Printable(out.String())
@@ -79,6 +81,9 @@ func (r *Run) Summary(dir string) string {
 	for _, spec := range r.Specs {
 		for _, remark := range spec.Remarks {
 			out.WriteString(text.Wrap("Remark:    ", spec.ID+": "+remark))
+		}
+		if figures := spec.burstFigures(); figures != "" {
+			out.WriteString(text.Wrap("Measured:  ", spec.ID+": "+figures))
 		}
 		for _, rate := range spec.StallRates {
 			out.WriteString(text.Wrap("Stalls:    ", rate.String()))

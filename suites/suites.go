@@ -9,6 +9,8 @@ import (
 	"github.com/shakedown/shakedown/suites/interruption"
 	"github.com/shakedown/shakedown/suites/lifecycle"
 	"github.com/shakedown/shakedown/suites/network"
+	"github.com/shakedown/shakedown/suites/rightsizing"
+	"github.com/shakedown/shakedown/suites/scale"
 	"github.com/shakedown/shakedown/suites/scheduling"
 	"github.com/shakedown/shakedown/suites/soak"
 )
@@ -18,5 +20,5 @@ func Upgrade() framework.Spec { return controller.Upgrade() }
 
 // All returns every other spec.
 func All() []framework.Spec {
-	return slices.Concat(lifecycle.Specs(), scheduling.Specs(), interruption.Specs(), network.Specs(), soak.Specs())
+	return slices.Concat(lifecycle.Specs(), scheduling.Specs(), interruption.Specs(), network.Specs(), controller.Specs(), rightsizing.Specs(), soak.Specs(), scale.Specs())
 }

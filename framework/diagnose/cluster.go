@@ -37,6 +37,7 @@ type cluster struct {
 	namespaces map[string]bool
 	// newestPendingClaim is when the last NodeClaim that is not ready yet was made.
 	newestPendingClaim metav1.Time
+	karpenterDown      bool
 	claimTrouble       map[string][]stall
 	byAddress          map[string][]*observation
 
@@ -81,7 +82,7 @@ func newCluster(s *evidence.Snapshot) *cluster {
 	if c.selector, err = labels.Parse(s.Focus.Selector); err != nil {
 		c.selector = labels.Everything() // The command has refused it already.
 	}
-	c.joins, c.history = newJoins(s), newHistory(c)
+	c.joins, c.history, c.karpenterDown = newJoins(s), newHistory(c), c.karpenterIsDown()
 	return c
 }
 

@@ -31,6 +31,10 @@ func (c *cluster) examineUnscheduled(workload advice.Workload, t *thread) {
 		}
 		return
 	}
+	if c.karpenterDown {
+		// However young it is, no node will come for it.
+		c.reportUnknown(workload.Top(), pod, "status.phase", "has no node, and Karpenter is down", nil, append(slices.Clone(controllerFaults), finding.KarpenterOOM)...)
+	}
 	open := c.history.open(t)
 	rejections := slices.DeleteFunc(factsOf[message.Rejection](open), isRemark)
 	rejected := len(rejections) > 0 || slices.ContainsFunc(open, func(o *observation) bool { return o.Fact == message.Unexplained{Step: message.Planning} })

@@ -173,7 +173,7 @@ func (c *Collector) collectLogs(ctx context.Context, s *Snapshot) {
 		}
 		for _, container := range pod.Status.ContainerStatuses {
 			// A container that keeps crashing says why in its previous log.
-			crashed := container.State.Running == nil && container.RestartCount > 0
+			crashed := (container.State.Running == nil || !container.Ready) && container.RestartCount > 0
 			if container.State.Running == nil && !crashed {
 				continue
 			}

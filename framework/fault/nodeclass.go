@@ -4,8 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,5 +85,32 @@ func misuseProfile(name, class string, profileOf func(*target.Cloud) string) Fau
 		landed: classShows(class, func(in *Injection, class *evidence.NodeClass) bool {
 			return class.Status.InstanceProfile == profileOf(in.Cloud)
 		}),
+	}
+}
+
+// SlowBoot has a node class's instances wait before they start their kubelet.
+func SlowBoot(class string, pause time.Duration) Fault {
+	script := fmt.Sprintf("#!/bin/sh\nsleep %.0f\n", pause.Seconds())
+	userData := func(ctx context.Context, in *Injection) (string, error) {
+		stored := kube.EC2NodeClass(class)
+		err := in.Kube.Get(ctx, client.ObjectKeyFromObject(stored), stored)
+		data, _, _ := unstructured.NestedString(stored.Object, "spec", "userData")
+		return data, err
+	}
+	return Fault{
+		Name: "a pause of " + pause.String() + " in the boot of every node", Wide: true,
+		check: func(ctx context.Context, in *Injection) error {
+			if data, err := userData(ctx, in); err != nil || data == "" {
+				return err
+			}
+			return errors.New("it needs a node class without user data")
+		},
+		inject: func(ctx context.Context, in *Injection) error {
+			return in.Kube.Patch(ctx, kube.EC2NodeClass(class), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"userData":%q}}`, script)))
+		},
+		landed: func(ctx context.Context, in *Injection) (bool, error) {
+			data, err := userData(ctx, in)
+			return data == script, err
+		},
 	}
 }

@@ -15,38 +15,13 @@ import (
 	"github.com/shakedown/shakedown/internal/ovn"
 )
 
-// editWorkload is a fault that changes one of kube-ovn's workloads. Its undo is the difference, the other way round.
-func editWorkload[T any, P interface {
-	*T
-	client.Object
-}](name, kind, app string, edit func(P), landed func(P) bool,
-) Fault {
-	var original, edited P
-	return Fault{
-		Name: name, Wide: true,
-		check: func(ctx context.Context, in *Injection) error {
-			pods, err := podsOf(ctx, in, app, "")
-			if err != nil || len(pods) == 0 {
-				return cmp.Or(err, errors.New("no pod of "+app+" is ready"))
-			}
-			original = new(T)
-			if err := in.Kube.Get(ctx, client.ObjectKey{Namespace: pods[0].Namespace, Name: app}, original); err != nil {
-				return err
-			}
-			edited = original.DeepCopyObject().(P)
-			edit(edited)
-			back, err := client.MergeFrom(edited).Data(original)
-			in.undo.Patch = &Patch{kind, original.GetNamespace(), app, back}
-			return err
-		},
-		inject: func(ctx context.Context, in *Injection) error {
-			return in.Kube.Patch(ctx, edited, client.MergeFrom(original))
-		},
-		landed: func(ctx context.Context, in *Injection) (bool, error) {
-			current := P(new(T))
-			err := in.Kube.Get(ctx, client.ObjectKeyFromObject(original), current)
-			return err == nil && current.GetGeneration() > original.GetGeneration() && landed(current), err
-		},
+func ovnWorkload(app string) finder {
+	return func(ctx context.Context, in *Injection) (client.ObjectKey, error) {
+		pods, err := podsOf(ctx, in, app, "")
+		if err != nil || len(pods) == 0 {
+			return client.ObjectKey{}, cmp.Or(err, errors.New("no pod of "+app+" is ready"))
+		}
+		return client.ObjectKey{Namespace: pods[0].Namespace, Name: app}, nil
 	}
 }
 
@@ -59,7 +34,7 @@ func podsOf(ctx context.Context, in *Injection, app, node string) ([]*corev1.Pod
 
 // StopAddressController scales kube-ovn-controller to nothing.
 func StopAddressController() Fault {
-	fault := editWorkload("an outage of kube-ovn-controller", "Deployment", ovn.Controller,
+	fault := editWorkload("an outage of kube-ovn-controller", "Deployment", ovnWorkload(ovn.Controller),
 		func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) }, func(*appsv1.Deployment) bool { return true })
 	fault.landed = func(ctx context.Context, in *Injection) (bool, error) {
 		var pods corev1.PodList
@@ -71,7 +46,7 @@ func StopAddressController() Fault {
 
 // LeakChangedAddresses turns on the defect of kube-ovn before v1.14.6. Only a controller that lists it can.
 func LeakChangedAddresses() Fault {
-	return editWorkload("a kube-ovn that leaks changed addresses", "Deployment", ovn.Controller, func(d *appsv1.Deployment) {
+	return editWorkload("a kube-ovn that leaks changed addresses", "Deployment", ovnWorkload(ovn.Controller), func(d *appsv1.Deployment) {
 		container := &d.Spec.Template.Spec.Containers[0]
 		container.Env = append(container.Env, corev1.EnvVar{Name: "DEFECTS", Value: "changed-address-leaks"})
 	}, kube.RolledOut)
@@ -80,7 +55,7 @@ func LeakChangedAddresses() Fault {
 // KeepCNIAway has kube-ovn-cni's DaemonSet miss an instance type, as an affinity that was written for other pools does.
 // A pool's own label would not do: it reaches a node only after the daemon has.
 func KeepCNIAway(instanceType string) Fault {
-	return editWorkload("a CNI that misses the new nodes", "DaemonSet", ovn.Daemon, func(d *appsv1.DaemonSet) {
+	return editWorkload("a CNI that misses the new nodes", "DaemonSet", ovnWorkload(ovn.Daemon), func(d *appsv1.DaemonSet) {
 		elsewhere := corev1.NodeSelectorRequirement{Key: corev1.LabelInstanceTypeStable, Operator: corev1.NodeSelectorOpNotIn, Values: []string{instanceType}}
 		d.Spec.Template.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{elsewhere}}},

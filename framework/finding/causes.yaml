@@ -25,6 +25,11 @@
         commands:
           - kubectl -n {karpenter} patch deployment karpenter --type merge -p '{"spec":{"template":{"spec":{"dnsPolicy":"Default"}}}}'
         sideEffects: Karpenter restarts, and no longer resolves names inside the cluster.
+      - id: undo-karpenter-rollout
+        text: If this began with a change of Karpenter's Deployment, such as an endpoint or a proxy, roll that back.
+        commands:
+          - kubectl -n {karpenter} rollout undo deployment/karpenter
+        sideEffects: Everything else in that change is undone too, a new version included.
     forGood:
       - text: 'Give Karpenter''s nodes a way to {host}: a NAT gateway, a proxy, or a VPC endpoint with private DNS. IAM has no endpoint in most regions, so a private cluster needs `instanceProfile` in its node classes.'
         sideEffects: Gateways and endpoints cost money.

@@ -186,5 +186,8 @@ const (
 	StepAllowZones        = "allow-all-zones"
 	StepOtherFamilies     = "add-pool-of-other-families"
 	StepLoosenBudget      = "loosen-disruption-budget"
+	StepRaiseMemory       = "raise-karpenter-memory"
+	StepFewerReplicas     = "run-fewer-replicas"
+	StepUndoRollout       = "undo-karpenter-rollout"
 	StepReleaseDeadNode   = "release-dead-node"
 )

@@ -94,6 +94,8 @@ func (c *checker) check() finding.Report {
 	}
 	c.checkOverlays()
 	c.checkEgress()
+	c.checkReplicas()
+	c.checkMemory()
 	c.checkAddresses()
 	c.checkFork(guests)
 	if len(c.Planner.Pools) == 0 {

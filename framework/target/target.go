@@ -6,6 +6,8 @@ import (
 	"time"
 
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Budget names a wait. A metal node and a simulated one need different numbers for the same spec.
@@ -33,6 +35,10 @@ const (
 	BudgetNoProgress Budget = "no-progress"
 	// BudgetNoAddress is how long a pod is watched after its network has failed, before a drill calls it stuck.
 	BudgetNoAddress Budget = "no-address"
+	// BudgetProgress is how long a burst, which may take any time in all, may stand still.
+	BudgetProgress Budget = "progress"
+	// BudgetLull is how long demand stays low before it returns. Karpenter must have time to consolidate in it.
+	BudgetLull Budget = "lull"
 )
 
 // StandInLauncher among a target's stand-ins means that no guest boots there.
@@ -87,4 +93,26 @@ type Upgrader interface {
 	CanUpgrade() bool
 	// SwapKarpenter installs the new release's CRDs and controller, or the old one's. It does not wait for the rollout.
 	SwapKarpenter(ctx context.Context, upgraded bool) error
+}
+
+// Expander is a target that can add nodes that Karpenter does not manage. They stay until the target is closed.
+type Expander interface {
+	AddStaticNode(zone string, taints ...corev1.Taint) (name string)
+}
+
+// Host is a target whose programs run on this machine.
+type Host interface {
+	// Usage is keyed by program, and covers all of its processes so far. It is empty where the system does not tell.
+	Usage() map[string]Usage
+	// MetricsURL is where a pod of Karpenter's serves its metrics, or empty.
+	MetricsURL(pod types.UID) string
+}
+
+// Usage is what a program has taken of its machine.
+type Usage struct {
+	CPUSeconds float64
+	// ResidentMiB is that of the live processes. PeakMiB is the kernel's high-water mark for the largest, so no spike escapes it.
+	ResidentMiB, PeakMiB float64
+	// Suite is set for shakedown and its stand-ins.
+	Suite bool
 }

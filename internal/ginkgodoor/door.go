@@ -52,7 +52,12 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 	for _, spec := range specs {
 		// Ginkgo shuffles containers, and its preview forgets specs that are outside one.
 		ginkgo.Describe(string(spec.Area)+":", func() {
-			ginkgo.It(spec.Title+" ["+spec.ID+"]", ginkgo.Label(spec.Labels()...), func(ctx ginkgo.SpecContext) { d.run(ctx, spec) })
+			title, body := spec.Title+" ["+spec.ID+"]", func(ctx ginkgo.SpecContext) { d.run(ctx, spec) }
+			if spec.Area == framework.Scale {
+				ginkgo.It(title, ginkgo.Label(spec.Labels()...), ginkgo.Serial, body)
+			} else {
+				ginkgo.It(title, ginkgo.Label(spec.Labels()...), body)
+			}
 		})
 	}
 	ginkgo.SynchronizedBeforeSuite(func(ctx ginkgo.SpecContext) []byte {
@@ -101,7 +106,7 @@ func (d *door) run(ctx context.Context, spec framework.Spec) {
 			ginkgo.AbortSuite(err.Error())
 		}
 	}
-	abortOn(d.worker.Start(ctx))
+	abortOn(d.worker.Start(ctx, spec))
 	result, died := d.worker.Run(ctx, spec)
 	encoded, err := json.Marshal(result)
 	must(err)

@@ -42,6 +42,9 @@ const TaintCriticalAddons = "CriticalAddonsOnly"
 // TaintShutDown is how the cloud's controller-manager marks the node of a stopped instance.
 const TaintShutDown = "node.cloudprovider.kubernetes.io/shutdown"
 
+// ReasonOOMKilled is how a kubelet says that a container outgrew its memory.
+const ReasonOOMKilled = "OOMKilled"
+
 // AnnotationDefaultClass marks the default StorageClass.
 const AnnotationDefaultClass = "storageclass.kubernetes.io/is-default-class"
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -70,6 +72,10 @@ func NewWatcher(ctx context.Context, config *rest.Config) (*Watcher, error) {
 		Scheme:                      Scheme(),
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ReaderFailOnMissingInformer: true,
+		// A burst has several of these for each pod, and the pod itself says the same.
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Event{}: {Field: fields.ParseSelectorOrDie("reason!=FailedScheduling,reason!=Scheduled,reason!=SuccessfulCreate")},
+		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)

@@ -100,6 +100,9 @@ func (p *Process) Wait() error {
 	return p.err
 }
 
+// PID is the process's id. It may be another's once Done is closed.
+func (p *Process) PID() int { return p.command.Process.Pid }
+
 // Signal signals the process, unless it has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.command.Process.Signal(signal) }
 

@@ -2,6 +2,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -30,12 +31,14 @@ type Options struct {
 	Target        string
 	Setups        []string
 	Karpenter     string
+	Memory        string
 	Programs      map[string]string
 	ReportDir     string
 	UpgradeFrom   string
 	WithoutFaults bool
 	Soak          framework.Parameters
 	Replay        string
+	Burst         framework.Burst
 }
 
 // Specs lists what there is to select from.
@@ -52,6 +55,7 @@ func (o *Options) BindSandboxFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&o.Setups, "setup", nil,
 		"configuration under test: "+strings.Join(fixtures.SetupNames(), ", ")+` or the path of your manifests or dump; repeat it to layer (default "`+fixtures.Recommended+`")`)
 	flags.StringVar(&o.Karpenter, "karpenter", byDefault, strings.Join(versions, ", ")+", or the path of an executable or a checkout")
+	flags.StringVar(&o.Memory, "karpenter-memory", "", "Karpenter's memory limit, as in 2Gi; past it, it is killed and started again (default: none)")
 	flags.StringToStringVar(&o.Programs, "program", nil, "use an executable instead of a pinned build, as in etcd=PATH")
 }
 
@@ -65,6 +69,9 @@ func (o *Options) BindFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Soak.Steps, "steps", 0, "soak: end after so many steps (default 300, if nothing else ends it)")
 	flags.IntVar(&o.Soak.Cycles, "cycles", 0, "soak: end after so many labs were deployed and torn down")
 	flags.StringVar(&o.Replay, "replay", "", "soak: repeat the steps in this file, or those of the run in this folder")
+	flags.IntVar(&o.Burst.Nodes, "nodes", 0, fmt.Sprintf("scale: how many pods of a burst each need a node of their own (default %d)", usualNodes))
+	flags.IntVar(&o.Burst.Pods, "pods", 0, fmt.Sprintf("scale: how many pods a burst has in all (default %d for each node)", podsPerNode))
+	flags.IntVar(&o.Burst.VMs, "vms", 0, fmt.Sprintf("scale: how many VMs a burst of VMs has (default %d)", usualVMs))
 	flags.StringVar(&o.ReportDir, "report-dir", "", "folder for run.json, junit.xml and the evidence (default _artifacts/RUN)")
 }
 
@@ -89,6 +96,7 @@ func (o *Options) Flags() (flags []string) {
 	}
 	for _, limit := range []struct{ name, value string }{
 		{"duration", o.Soak.Duration.String()}, {"steps", strconv.Itoa(o.Soak.Steps)}, {"cycles", strconv.Itoa(o.Soak.Cycles)}, {"replay", o.Replay},
+		{"nodes", strconv.Itoa(o.Burst.Nodes)}, {"pods", strconv.Itoa(o.Burst.Pods)}, {"vms", strconv.Itoa(o.Burst.VMs)}, {"karpenter-memory", o.Memory},
 	} {
 		if !slices.Contains([]string{"", "0", "0s"}, limit.value) {
 			flags = append(flags, "--"+limit.name+"="+limit.value)
@@ -103,9 +111,30 @@ func (o *Options) Flags() (flags []string) {
 	return flags
 }
 
-// parameters refuses a soak's flags that would have no effect.
+const usualNodes, podsPerNode, usualVMs = 25, 12, 40
+
+// burst fills in the sizes that were not given.
+func (o *Options) burst(selected []framework.Spec) (framework.Burst, error) {
+	size := o.Burst
+	size.Nodes = cmp.Or(size.Nodes, min(usualNodes, cmp.Or(size.Pods, usualNodes)))
+	size.Pods, size.VMs = cmp.Or(size.Pods, podsPerNode*size.Nodes), cmp.Or(size.VMs, usualVMs)
+	switch {
+	case min(size.Nodes, size.Pods, size.VMs) < 0:
+		return size, errors.New("--nodes, --pods and --vms cannot be negative")
+	case size.Pods < size.Nodes:
+		return size, fmt.Errorf("--pods %d is fewer than --nodes %d; it counts all pods, and each node needs one", size.Pods, size.Nodes)
+	case o.Burst != framework.Burst{} && !slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Scale }):
+		return size, errors.New("--nodes, --pods and --vms are for the bursts; add --label-filter scale")
+	}
+	return size, nil
+}
+
+// parameters refuses flags that would have no effect.
 func (o *Options) parameters(selected []framework.Spec) (parameters framework.Parameters, err error) {
 	parameters = o.Soak
+	if parameters.Burst, err = o.burst(selected); err != nil {
+		return parameters, err
+	}
 	limited := parameters.Duration != 0 || parameters.Steps != 0 || parameters.Cycles != 0
 	switch {
 	case parameters.Duration < 0 || parameters.Steps < 0 || parameters.Cycles < 0:
@@ -125,7 +154,7 @@ func (o *Options) parameters(selected []framework.Spec) (parameters framework.Pa
 // SandboxOptions loads the setup.
 func (o *Options) SandboxOptions() (sandbox.Options, error) {
 	loaded, err := setup.Load(o.Setups)
-	return sandbox.Options{Karpenter: o.Karpenter, Programs: o.Programs, Setup: loaded, UpgradeFrom: o.UpgradeFrom}, err
+	return sandbox.Options{Karpenter: o.Karpenter, Programs: o.Programs, Setup: loaded, UpgradeFrom: o.UpgradeFrom, KarpenterMemory: o.Memory}, err
 }
 
 // Select returns the specs that match a label filter and whose id or title matches a pattern.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/shakedown/shakedown/framework"
 	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
 )
 
 // DefaultWorkers exceeds the cores, since specs mostly wait on upstream's timers.
@@ -37,35 +38,60 @@ func inOrder(specs []framework.Spec, seed int64) []framework.Spec {
 	return ordered
 }
 
+// An execution is the state that a run's workers share.
+type execution struct {
+	plan     *Plan
+	progress io.Writer
+
+	mu       sync.Mutex
+	finished int
+}
+
 // Execute runs specs on several workers, and saves the reports after each. The error is what ended the run early.
 func (p *Plan) Execute(ctx context.Context, specs []framework.Spec, workers int, progress io.Writer) error {
-	queue := make(chan framework.Spec, len(specs))
+	var together, bursts []framework.Spec
 	for _, spec := range inOrder(specs, p.Record.Seed) {
+		if spec.Area == framework.Scale {
+			bursts = append(bursts, spec)
+		} else {
+			together = append(together, spec)
+		}
+	}
+	fmt.Fprintf(progress, "running %s on %s, each with its own sandbox\n", text.Count(len(specs), "spec"), text.Count(max(min(workers, len(together)), 1), "worker"))
+	e := &execution{plan: p, progress: progress}
+	err := e.share(ctx, together, workers)
+	// A burst is timed, so it has the machine to itself.
+	for i := 0; err == nil && i < len(bursts); i++ {
+		err = e.share(ctx, bursts[i:i+1], 1)
+	}
+	return err
+}
+
+// share hands out specs that can all use the same kind of sandbox.
+func (e *execution) share(ctx context.Context, specs []framework.Spec, workers int) error {
+	queue := make(chan framework.Spec, len(specs))
+	for _, spec := range specs {
 		queue <- spec
 	}
 	close(queue)
-	workers = min(workers, len(specs))
-	fmt.Fprintf(progress, "running %s on %s, each with its own sandbox\n", text.Count(len(specs), "spec"), text.Count(workers, "worker"))
-
 	// Starting takes all the CPU it can get, so taking turns gets the first specs going sooner.
 	starting := make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
-	var mu sync.Mutex
-	finished := 0
 	group, ctx := errgroup.WithContext(ctx)
-	for range workers {
+	for range min(workers, len(specs)) {
 		group.Go(func() error {
-			worker := &Worker{Plan: p}
+			worker := &Worker{Plan: e.plan}
 			if len(specs) == 1 {
 				// One spec may run for long, and its steps mix with no others.
-				worker.OnStep = func(step string) { fmt.Fprintln(progress, "  "+text.Printable(step)) }
+				worker.OnStep = func(step string) { fmt.Fprintln(e.progress, "  "+text.Printable(step)) }
 			}
 			defer worker.Close()
 			for len(queue) > 0 && ctx.Err() == nil {
 				if !worker.Ready() {
+					worker.Close()
 					starting <- struct{}{}
 					var err error
 					if len(queue) > 0 { // The others may have finished meanwhile.
-						err = worker.Start(ctx)
+						err = worker.Start(ctx, specs[0])
 					}
 					if <-starting; err != nil {
 						return err
@@ -76,13 +102,7 @@ func (p *Plan) Execute(ctx context.Context, specs []framework.Spec, workers int,
 					break
 				}
 				result, died := worker.Run(ctx, spec)
-				mu.Lock()
-				finished++
-				fmt.Fprintf(progress, "[%*d/%d] %s\n", len(fmt.Sprint(len(specs))), finished, len(specs), result.Headline())
-				p.Note(result)
-				err := p.Save()
-				mu.Unlock()
-				if err = cmp.Or(died, err); err != nil {
+				if err := cmp.Or(died, e.note(result)); err != nil {
 					return err
 				}
 			}
@@ -90,4 +110,14 @@ func (p *Plan) Execute(ctx context.Context, specs []framework.Spec, workers int,
 		})
 	}
 	return group.Wait()
+}
+
+func (e *execution) note(result reports.Spec) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.finished++
+	total := len(e.plan.Record.Specs)
+	fmt.Fprintf(e.progress, "[%*d/%d] %s\n", len(fmt.Sprint(total)), e.finished, total, result.Headline())
+	e.plan.Note(result)
+	return e.plan.Save()
 }

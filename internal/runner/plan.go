@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -94,13 +95,26 @@ type Worker struct {
 	session *framework.Session
 }
 
-// Start makes sure that the worker has a sandbox in which no earlier spec has left anything.
-func (w *Worker) Start(ctx context.Context) (err error) {
-	if w.Ready() {
+// loadOf is what a spec's sandbox must be tuned for.
+func (p *Plan) loadOf(spec framework.Spec) sandbox.Burst {
+	switch size := p.Parameters.Burst; {
+	case spec.Area != framework.Scale:
+		return sandbox.Burst{}
+	case slices.Contains(spec.Needs, framework.KubeVirt):
+		return sandbox.Burst{Pods: size.VMs, VMs: true}
+	default:
+		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods}
+	}
+}
+
+// Start makes sure that the worker has a sandbox for specs like one, in which no earlier spec has left anything.
+func (w *Worker) Start(ctx context.Context, like framework.Spec) (err error) {
+	blueprint := *w.Plan.Blueprint
+	if blueprint.Burst = w.Plan.loadOf(like); w.Ready() && w.sandbox.Burst == blueprint.Burst {
 		return nil
 	}
 	w.Close()
-	if w.sandbox, err = w.Plan.Blueprint.Start(ctx); err != nil {
+	if w.sandbox, err = blueprint.Start(ctx); err != nil {
 		return err
 	}
 	options := framework.Options{RunID: w.Plan.Record.ID, ReportDir: w.Plan.ReportDir, WithoutFaults: w.Plan.WithoutFaults, Parameters: w.Plan.Parameters, OnStep: w.OnStep}
@@ -109,13 +123,13 @@ func (w *Worker) Start(ctx context.Context) (err error) {
 	return err
 }
 
-// Ready reports whether Start has nothing to do.
+// Ready reports whether the worker has a clean sandbox.
 func (w *Worker) Ready() bool { return w.session != nil && w.session.Clean() }
 
 // Run runs a spec after Start. The error is for a component that died.
 func (w *Worker) Run(ctx context.Context, spec framework.Spec) (reports.Spec, error) {
 	result := w.session.Run(ctx, spec)
-	result.Remarks = w.sandbox.TakeRemarks()
+	result.Remarks = append(result.Remarks, w.sandbox.TakeRemarks()...)
 	return result, context.Cause(w.sandbox.Context())
 }
 

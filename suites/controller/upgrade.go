@@ -1,4 +1,3 @@
-// Package controller holds the specs about Karpenter itself.
 package controller
 
 import (

@@ -10,6 +10,7 @@ var (
 	noAnswer = says("i/o timeout", "no such host", "server misbehaving", "context deadline exceeded", "Client.Timeout exceeded", "TLS handshake timeout",
 		"connection timed out", "network is unreachable", "no route to host", "Connect timeout on endpoint", "Could not connect to the endpoint",
 		"Temporary failure in name resolution", "read: connection refused", "Could not resolve host", "Timeout was reached")
+	refused           = says("connect: connection refused")
 	namedHost         = says("https://", "dial tcp: lookup", "resolve host:")
 	connectivityCheck = says("ec2 api connectivity")
 	fromKarpenter     = says(`"logger":"controller`, `"commit":`, "karpenter", "WebIdentityErr", "AssumeRoleWithWebIdentity", "Reconciler error", "launching nodeclaim")
@@ -39,7 +40,8 @@ func (p *Parser) connections() {
 		p.state(NoAnswer{Host: "EC2", Peer: CloudAPI, Caller: NodeAgent})
 		return
 	}
-	if !p.quotes(noAnswer) {
+	// A refusal is common while a peer restarts, but Karpenter exits when it meets one in this check.
+	if !p.quotes(noAnswer) && (!p.has(connectivityCheck) || !p.quotes(refused)) {
 		return
 	}
 	for _, h := range p.hits {

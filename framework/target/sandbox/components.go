@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,7 +25,7 @@ type component struct {
 	args []string
 	env  []string
 	// expectedToEnd is asked when the process ends. If it is nil or says no, the sandbox fails.
-	expectedToEnd func() bool
+	expectedToEnd func(exitCode int) bool
 }
 
 func (s *Sandbox) start(c component) (*process.Process, error) {
@@ -40,17 +41,15 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 	command.Dir, command.Stdout, command.Stderr = s.dir, log, log
 	// Nothing is inherited, so the user's cloud credentials and proxies stay out.
 	command.Env = append([]string{"HOME=" + s.dir, "TMPDIR=" + s.path("tmp")}, c.env...)
-	if c.program != upstream.Karpenter {
-		// Spend memory to save CPU, except in the program whose figures matter.
-		command.Env = append(command.Env, "GOGC=300")
-	}
+	command.Env = append(command.Env, "GOGC="+strconv.Itoa(s.Burst.collectorPercent(c.program)))
 	running, err := s.group.Start(command)
 	if err != nil {
 		return nil, fmt.Errorf("starting %s: %w", c.program, err)
 	}
+	s.ledger.open(c.program, running)
 	go func() {
 		<-running.Done()
-		if code, _ := running.ExitCode(); c.expectedToEnd == nil || !c.expectedToEnd() {
+		if code, _ := running.ExitCode(); c.expectedToEnd == nil || !c.expectedToEnd(code) {
 			s.fail(fmt.Errorf("sandbox: %s ended with exit code %d; the end of its log:\n%s", c.program, code, process.LogTail(c.log)))
 		}
 	}()

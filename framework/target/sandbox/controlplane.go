@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"strconv"
@@ -68,10 +69,15 @@ func (s *Sandbox) startControlPlane(context.Context) error {
 	if err := os.WriteFile(s.path("kwok.yaml"), kubelet.KwokStages, 0o600); err != nil {
 		return err
 	}
+	scheduler, err := s.schedulerArgs()
+	if err != nil {
+		return err
+	}
+	lease, _, _ := s.Burst.heartbeat()
 	for _, c := range []component{
-		{program: upstream.Scheduler, args: []string{"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000", featureGates}},
+		{program: upstream.Scheduler, args: scheduler},
 		{program: upstream.Kwok, args: []string{
-			"--config=" + s.path("kwok.yaml"), "--manage-nodes-with-label-selector=" + kubelet.KwokSelector, "--node-lease-duration-seconds=16",
+			"--config=" + s.path("kwok.yaml"), "--manage-nodes-with-label-selector=" + kubelet.KwokSelector, fmt.Sprint("--node-lease-duration-seconds=", lease.Seconds()),
 		}},
 	} {
 		if err := s.startAsClient(c); err != nil {
@@ -83,9 +89,10 @@ func (s *Sandbox) startControlPlane(context.Context) error {
 
 // startControllerManager comes after the CRDs, which its garbage collector would otherwise find 30 s late.
 func (s *Sandbox) startControllerManager() error {
+	_, grace, period := s.Burst.heartbeat()
 	return s.startAsClient(component{program: upstream.ControllerManager, args: []string{
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000", featureGates,
-		"--node-monitor-grace-period=20s", "--node-monitor-period=2s",
+		"--node-monitor-grace-period=" + grace.String(), "--node-monitor-period=" + period.String(),
 		"--controllers=daemonset-controller,deployment-controller,replicaset-controller,statefulset-controller,job-controller," +
 			"disruption-controller,garbage-collector-controller,pod-garbage-collector-controller,namespace-controller," +
 			"node-lifecycle-controller,taint-eviction-controller,persistentvolume-binder-controller," +

@@ -7,10 +7,13 @@ import (
 )
 
 // Karpenter's core v1.8.0 shares a map without a lock, in pkg/state/nodepoolhealth, and so dies now and then when it first sees
-// two pools at once. In a cluster the kubelet starts it again. Any other crash ends the run.
+// two pools at once. In a cluster the kubelet starts it again.
 const knownCrash = "Karpenter crashed with concurrent map writes in nodepoolhealth, a defect of v1.8, and was started again."
 
 var knownCrashTrace = regexp.MustCompile(`(?m)^fatal error: concurrent map .*\n\ngoroutine .*\n(?:.+\n){0,8}?sigs\.k8s\.io/karpenter/pkg/state/nodepoolhealth\.State\.`)
+
+// Karpenter exits on purpose when it cannot reach EC2 or loses its lease, and counts on being started again.
+var deliberateExit = regexp.MustCompile(`api connectivity check failed|leader election lost`)
 
 func sizeOf(path string) int64 {
 	info, err := os.Stat(path)
@@ -20,11 +23,12 @@ func sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// excuseCrash reports whether a log shows the known crash after an offset, and then keeps a remark for the report.
+// excuseCrash reports whether a log shows, after an offset, an end after which the program is started again. Any other ends the run.
+// For the known crash it keeps a remark for the report.
 func (s *Sandbox) excuseCrash(log string, from int64) bool {
-	content, err := os.ReadFile(log)
-	if err != nil || !knownCrashTrace.Match(content[min(from, int64(len(content))):]) {
-		return false
+	content, _ := os.ReadFile(log)
+	if content = content[min(from, int64(len(content))):]; !knownCrashTrace.Match(content) {
+		return deliberateExit.Match(content)
 	}
 	s.excused.Add(1)
 	return true

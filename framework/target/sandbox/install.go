@@ -100,16 +100,19 @@ func conditionHolds(object *unstructured.Unstructured, name string) error {
 }
 
 func (s *Sandbox) installCRDs(ctx context.Context) error {
-	all, err := readManifests(s.firstRelease().CRDs, s.Programs.KubeVirtManifests)
+	all, err := readManifests(s.firstRelease().CRDs)
 	if err != nil {
 		return err
 	}
-	network, err := kube.DecodeManifests(kubeovn.Manifests)
-	if err != nil {
-		return err
+	if s.Burst.hasVMStack() {
+		virtualization, readErr := readManifests(s.Programs.KubeVirtManifests)
+		network, decodeErr := kube.DecodeManifests(kubeovn.Manifests)
+		if err := errors.Join(readErr, decodeErr); err != nil {
+			return err
+		}
+		s.kubeVirtAPI = virtualization.ofKind("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+		all = slices.Concat(all, virtualization.ofKind("CustomResourceDefinition"), network)
 	}
-	all = append(all, network...)
-	s.kubeVirtAPI = all.ofKind("APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 	group, installing := errgroup.WithContext(ctx)
 	for _, crd := range all.ofKind("CustomResourceDefinition") {
 		group.Go(func() error {
@@ -122,7 +125,7 @@ func (s *Sandbox) installCRDs(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return errors.Join(s.startControllerManager(), s.create(ctx, manifests(network).ofKind("Subnet", "Deployment", "DaemonSet")))
+	return errors.Join(s.startControllerManager(), s.create(ctx, all.ofKind("Subnet", "Deployment", "DaemonSet")))
 }
 
 func (s *Sandbox) controllerManifests() (manifests, error) {
@@ -132,11 +135,12 @@ func (s *Sandbox) controllerManifests() (manifests, error) {
 	}
 	var rendered bytes.Buffer
 	if err := template.Must(template.New("").Funcs(template.FuncMap{"json": quote}).Parse(controllersTemplate)).Execute(&rendered, struct {
-		Authority, KarpenterVersion, KubeVirtVersion, Region, Cluster, Endpoint string
-		Settings                                                                map[string]string
+		Authority, KarpenterVersion, KubeVirtVersion, Region, Cluster, Endpoint, Memory string
+		HasVMStack, Profiling                                                           bool
+		Settings                                                                        map[string]string
 	}{
 		string(s.authority.CertPEM), strings.TrimPrefix(s.firstRelease().Version, "v"), upstream.KubeVirtVersion,
-		aws.Region, aws.ClusterName, s.apiServerURL(),
+		aws.Region, aws.ClusterName, s.apiServerURL(), s.KarpenterMemory.String(), s.Burst.hasVMStack(), s.Burst.tuned(),
 		labels.Merge(labels.Set{"INTERRUPTION_QUEUE": aws.QueueName, "FEATURE_GATES": "NodeOverlay=true"}, s.Setup.Settings),
 	}); err != nil {
 		return nil, err
@@ -166,6 +170,9 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 		}); err != nil {
 			return fmt.Errorf("%s is not ready: %w%s", object.GetName(), err, s.describePods(object))
 		}
+	}
+	if !s.Burst.hasVMStack() {
+		return nil
 	}
 	return s.registerVirtAPI(ctx)
 }

@@ -23,6 +23,9 @@ import (
 
 // createKubeVirt makes the object that holds KubeVirt's settings, and marks it as virt-operator would.
 func (s *Sandbox) createKubeVirt(ctx context.Context) error {
+	if !s.Burst.hasVMStack() {
+		return nil
+	}
 	setup, err := kube.DecodeManifests(s.Setup.Manifests)
 	if err != nil {
 		return err

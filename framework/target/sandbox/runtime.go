@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,14 +10,17 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/framework/internal/standin/aws"
 	"github.com/shakedown/shakedown/framework/internal/standin/kubelet"
 	"github.com/shakedown/shakedown/framework/internal/upstream"
+	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/process"
 )
 
@@ -34,12 +38,27 @@ type controllerRuntime struct {
 	containers map[types.UID]*container
 }
 
+// A container is one run of a pod's process.
 type container struct {
-	process         *process.Process
-	log             string
-	ready, stopping atomic.Bool
-	// due is set when the process has ended in a way after which it is started again.
+	process     *process.Process
+	log         string
+	metricsPort int
+	// restarts and previous are about the runs before this one.
+	restarts int32
+	previous *corev1.ContainerStateTerminated
+
+	ready, stopping, outOfMemory atomic.Bool
+	// end is set when the process has ended in a way after which it is started again, and due when it is time for that.
+	end atomic.Pointer[corev1.ContainerStateTerminated]
 	due atomic.Bool
+}
+
+// backOff is a kubelet's, five times as fast.
+func backOff(restarts int32) time.Duration {
+	if restarts == 0 {
+		return 0
+	}
+	return time.Second << min(restarts, 6)
 }
 
 func newControllerRuntime(s *Sandbox, nodes *kubelet.Kubelet) *controllerRuntime {
@@ -66,7 +85,7 @@ func (r *controllerRuntime) Sync(pod *corev1.Pod) (kubelet.Containers, error) {
 	c := r.containers[pod.UID]
 	if c == nil || (c.due.Load() && pod.DeletionTimestamp == nil) {
 		var err error
-		if c, err = r.start(pod); err != nil {
+		if c, err = r.start(pod, c); err != nil {
 			r.sandbox.fail(err)
 			return kubelet.Containers{}, err
 		}
@@ -78,7 +97,11 @@ func (r *controllerRuntime) Sync(pod *corev1.Pod) (kubelet.Containers, error) {
 	// Only a pod that is being deleted ends. Otherwise its container is started again, or the sandbox fails.
 	code, exited := c.process.ExitCode()
 	exited = exited && pod.DeletionTimestamp != nil
-	return kubelet.Containers{Ready: c.ready.Load(), Exited: exited, ExitCode: int32(code), Loopback: true, LogPath: c.log}, nil
+	end := c.end.Load()
+	return kubelet.Containers{
+		Ready: c.ready.Load() && end == nil, Exited: exited, ExitCode: int32(code), Loopback: true, LogPath: c.log,
+		Restarts: c.restarts, LastEnd: cmp.Or(end, c.previous), BackOff: end != nil,
+	}, nil
 }
 
 func (r *controllerRuntime) Remove(pod types.UID) {
@@ -91,28 +114,38 @@ func (r *controllerRuntime) Remove(pod types.UID) {
 	}
 }
 
-func (r *controllerRuntime) start(pod *corev1.Pod) (*container, error) {
+// start runs a pod's process. The container that ended before is nil the first time.
+func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*container, error) {
 	s := r.sandbox
 	c := &container{log: s.path("logs", pod.Name+".log")}
+	if before != nil {
+		c.restarts, c.previous = before.restarts+1, before.end.Load()
+	}
 	program := component{
 		program: upstream.Program(pod.Annotations[annotationProgram]), log: c.log,
-		args: pod.Spec.Containers[0].Args,
+		args: pod.Spec.Containers[0].Args, env: environmentOf(pod.Spec.Containers[0]),
 	}
-	key, logged := client.ObjectKeyFromObject(pod), sizeOf(c.log)
-	program.expectedToEnd = func() bool {
-		if !c.stopping.Load() && s.excuseCrash(c.log, logged) {
+	key, logged, began := client.ObjectKeyFromObject(pod), sizeOf(c.log), metav1.Now().Rfc3339Copy()
+	program.expectedToEnd = func(code int) bool {
+		if c.stopping.Load() || (!c.outOfMemory.Load() && !s.excuseCrash(c.log, logged)) {
+			return c.stopping.Load()
+		}
+		end := &corev1.ContainerStateTerminated{ExitCode: int32(code), Reason: "Error", StartedAt: began, FinishedAt: metav1.Now().Rfc3339Copy()}
+		if c.outOfMemory.Load() {
+			end.Reason = kube.ReasonOOMKilled
+		}
+		c.end.Store(end)
+		r.kubelet.Wake(key)
+		time.AfterFunc(backOff(c.restarts), func() {
 			c.due.Store(true)
 			r.kubelet.Wake(key)
-		}
-		return c.stopping.Load() || c.due.Load()
+		})
+		return true
 	}
 	if program.program == upstream.Karpenter && pod.Annotations[annotationUpgraded] != "true" {
 		program.path = s.firstRelease().Path
 	}
-	for _, variable := range pod.Spec.Containers[0].Env {
-		program.env = append(program.env, variable.Name+"="+variable.Value)
-	}
-	readyURL, err := r.connect(&program, "system:serviceaccount:"+pod.Namespace+":"+pod.Spec.ServiceAccountName)
+	readyURL, err := r.connect(&program, c, "system:serviceaccount:"+pod.Namespace+":"+pod.Spec.ServiceAccountName)
 	if err != nil {
 		return nil, err
 	}
@@ -121,6 +154,7 @@ func (r *controllerRuntime) start(pod *corev1.Pod) (*container, error) {
 	}
 
 	alive, ended := context.WithCancel(s.ctx)
+	go s.enforceLimit(alive, c, pod.Spec.Containers[0].Resources.Limits.Memory())
 	go func() {
 		<-c.process.Done()
 		ended()
@@ -134,10 +168,13 @@ func (r *controllerRuntime) start(pod *corev1.Pod) (*container, error) {
 }
 
 // connect supplies what a real pod gets from its surroundings: an identity, ports and certificates.
-func (r *controllerRuntime) connect(c *component, identity string) (readyURL string, err error) {
+func (r *controllerRuntime) connect(c *component, run *container, identity string) (readyURL string, err error) {
 	s := r.sandbox
-	if _, err := s.login(identity); err != nil {
-		return "", err
+	// Another replica may be reading the file.
+	if sizeOf(s.kubeconfigOf(identity)) == 0 {
+		if _, err := s.login(identity); err != nil {
+			return "", err
+		}
 	}
 	port, err := s.reserved.Reserve()
 	if err != nil {
@@ -146,8 +183,8 @@ func (r *controllerRuntime) connect(c *component, identity string) (readyURL str
 	kubeconfig, cert, key := s.kubeconfigOf(identity), s.path("pki", "server.crt"), s.path("pki", "server.key")
 	switch c.program {
 	case upstream.Karpenter:
-		metricsPort, err := s.reserved.Reserve()
-		c.env = append(c.env, "KUBECONFIG="+kubeconfig, "HEALTH_PROBE_PORT="+strconv.Itoa(port), "METRICS_PORT="+strconv.Itoa(metricsPort),
+		run.metricsPort, err = s.reserved.Reserve()
+		c.env = append(c.env, "KUBECONFIG="+kubeconfig, "HEALTH_PROBE_PORT="+strconv.Itoa(port), "METRICS_PORT="+strconv.Itoa(run.metricsPort),
 			"AWS_ACCESS_KEY_ID="+aws.KarpenterKey, "AWS_SECRET_ACCESS_KEY=sandbox", "AWS_EC2_METADATA_DISABLED=true", "AWS_ENDPOINT_URL="+s.AWSEndpoint())
 		return "http://" + process.Loopback(port) + "/readyz", err
 	case upstream.VirtAPI:

@@ -13,11 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework/internal/pki"
+	"github.com/shakedown/shakedown/framework/internal/standin/kubelet"
 	"github.com/shakedown/shakedown/framework/internal/upstream"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
@@ -40,6 +42,8 @@ type Options struct {
 	Setup    fixtures.Setup
 	// UpgradeFrom, if set, is the Karpenter that the sandbox starts with. It is chosen like Karpenter.
 	UpgradeFrom string
+	// KarpenterMemory, such as 2Gi, is the limit of Karpenter's container. Empty means none.
+	KarpenterMemory string
 }
 
 func (o Options) request() upstream.Request {
@@ -55,6 +59,9 @@ func (o Options) Validate() error {
 	if err := (upstream.Request{Karpenter: o.UpgradeFrom}).Validate(); err != nil {
 		return fmt.Errorf("--upgrade-from: %s", strings.TrimPrefix(err.Error(), "--karpenter: "))
 	}
+	if _, err := parseMemory(o.KarpenterMemory); err != nil {
+		return err
+	}
 	return o.request().Validate()
 }
 
@@ -68,16 +75,22 @@ type Blueprint struct {
 	Programs upstream.Programs
 	Setup    fixtures.Setup
 	// Old is set for the rehearsal of an upgrade.
-	Old *Release
+	Old             *Release
+	KarpenterMemory resource.Quantity
+	Burst           Burst
 }
 
 // Prepare checks the options and builds the programs that are not cached yet.
 func Prepare(ctx context.Context, options Options, progress io.Writer) (*Blueprint, error) {
+	memory, err := parseMemory(options.KarpenterMemory)
+	if err != nil {
+		return nil, err
+	}
 	programs, err := upstream.Resolve(ctx, options.request(), progress)
 	if err != nil {
 		return nil, err
 	}
-	blueprint := &Blueprint{Programs: *programs, Setup: options.Setup}
+	blueprint := &Blueprint{Programs: *programs, Setup: options.Setup, KarpenterMemory: memory}
 	if options.UpgradeFrom != "" {
 		options.Karpenter = options.UpgradeFrom
 		if programs, err = upstream.Resolve(ctx, options.request(), progress); err != nil {
@@ -116,6 +129,12 @@ type Sandbox struct {
 	// kubeVirtAPI holds the webhooks and APIServices until virt-api is there to serve them.
 	kubeVirtAPI manifests
 	excused     atomic.Int32
+	started     atomic.Bool
+
+	nodes       *kubelet.Kubelet
+	staticNodes atomic.Int32
+	runtime     *controllerRuntime
+	ledger      ledger
 }
 
 type ports struct {
@@ -161,6 +180,7 @@ func (b *Blueprint) Start(ctx context.Context) (*Sandbox, error) {
 			return nil, err
 		}
 	}
+	s.started.Store(true)
 	return s, nil
 }
 
@@ -206,9 +226,9 @@ func (*Sandbox) Budget(name target.Budget) time.Duration {
 		return 10 * time.Second
 	case target.BudgetNoAddress:
 		return 3 * time.Second
-	case target.BudgetOutage:
+	case target.BudgetOutage, target.BudgetLull:
 		return 40 * time.Second
-	case target.BudgetRecovery:
+	case target.BudgetRecovery, target.BudgetProgress:
 		return 6 * time.Minute
 	case target.BudgetController, target.BudgetVMOnExistingNode, target.BudgetFault:
 		return time.Minute

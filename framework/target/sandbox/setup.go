@@ -28,7 +28,10 @@ func (s *Sandbox) applySetup(ctx context.Context) error {
 		return err
 	}
 	pools := setup.ofKind("NodePool")
-	if err := errors.Join(s.create(ctx, pools), s.create(ctx, setup.ofKind("VirtualMachineClusterPreference", "VirtualMachineClusterInstancetype"))); err != nil {
+	if s.Burst.hasVMStack() {
+		err = s.create(ctx, setup.ofKind("VirtualMachineClusterPreference", "VirtualMachineClusterInstancetype"))
+	}
+	if err := errors.Join(err, s.create(ctx, pools)); err != nil {
 		return err
 	}
 	return s.awaitCondition(ctx, pools, "Ready")

@@ -71,31 +71,23 @@ func (s *Sandbox) startStandIns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes.AddRuntime(newControllerRuntime(s, nodes))
-	handler, err := s.newVirtHandler(mgr, nodes)
-	if err != nil {
-		return err
-	}
-	if _, err := kubeovn.New(s.ctx, mgr, nodes, kubeovn.Options{LogDir: s.path("logs"), GCInterval: ovnGCInterval, CNITimeout: cniTimeout}); err != nil {
-		return err
+	s.nodes, s.runtime = nodes, newControllerRuntime(s, nodes)
+	nodes.AddRuntime(s.runtime)
+	if s.Burst.hasVMStack() {
+		if err := s.addVMStack(mgr); err != nil {
+			return err
+		}
 	}
 	if err := errors.Join(csi.Add(mgr), s.client.Create(ctx, csi.DefaultClass())); err != nil {
 		return err
 	}
 	cloud := aws.New(aws.Options{
 		BootDelay: bootDelay, MetalBootDelay: metalBootDelay, Minute: minuteInCloud, Lag: cloudLag,
-		Machines: instances{nodes}, FamilyWithoutQuota: s.Cloud().FamilyWithoutQuota,
+		Machines: instances{nodes, !s.Burst.hasVMStack()}, FamilyWithoutQuota: s.Cloud().FamilyWithoutQuota,
 		KubernetesVersion: semver.MajorMinor(upstream.KubernetesVersion)[1:], ClusterEndpoint: s.apiServerURL(),
 	})
-	secure := s.serving.ServerConfig(s.authority)
-	for _, server := range []struct {
-		port    int
-		tls     *tls.Config
-		handler http.Handler
-	}{{s.ports.cloud, nil, cloud}, {s.ports.kubelet, secure, nodes.Handler()}, {s.ports.virtHandler, secure, handler.API()}} {
-		if err := s.serve(server.port, server.tls, server.handler); err != nil {
-			return err
-		}
+	if err := errors.Join(s.serve(s.ports.cloud, nil, cloud), s.serve(s.ports.kubelet, s.serving.ServerConfig(s.authority), nodes.Handler())); err != nil {
+		return err
 	}
 	go func() {
 		if err := mgr.Start(s.ctx); err != nil {
@@ -103,12 +95,36 @@ func (s *Sandbox) startStandIns(ctx context.Context) error {
 		}
 	}()
 
-	systemType, _ := ec2type.Find("m5.xlarge")
-	nodes.Join(kubelet.Machine{
-		Name: systemNode, Region: aws.Region, Zone: aws.Region + "a", Type: systemType, KubeletVersion: upstream.KubernetesVersion,
-		Taints: []corev1.Taint{{Key: kube.TaintCriticalAddons, Value: "true", Effect: corev1.TaintEffectNoSchedule}},
-	})
+	s.AddStaticNode(aws.Region + "a")
 	return nil
+}
+
+func staticType() ec2type.Type {
+	kind, _ := ec2type.Find("m5.4xlarge")
+	return kind
+}
+
+var _ target.Expander = (*Sandbox)(nil)
+
+// AddStaticNode adds a node that is reserved for controllers.
+func (s *Sandbox) AddStaticNode(zone string, taints ...corev1.Taint) string {
+	name := fmt.Sprint("system-", s.staticNodes.Add(1)-1)
+	s.nodes.Join(kubelet.Machine{
+		Name: name, Region: aws.Region, Zone: zone, Type: staticType(), KubeletVersion: upstream.KubernetesVersion, HasOwnNetwork: !s.Burst.hasVMStack(),
+		Taints: append([]corev1.Taint{{Key: kube.TaintCriticalAddons, Value: "true", Effect: corev1.TaintEffectNoSchedule}}, taints...),
+	})
+	return name
+}
+
+func (s *Sandbox) addVMStack(mgr manager.Manager) error {
+	handler, err := s.newVirtHandler(mgr, s.nodes)
+	if err != nil {
+		return err
+	}
+	if _, err := kubeovn.New(s.ctx, mgr, s.nodes, kubeovn.Options{LogDir: s.path("logs"), GCInterval: ovnGCInterval, CNITimeout: cniTimeout}); err != nil {
+		return err
+	}
+	return s.serve(s.ports.virtHandler, s.serving.ServerConfig(s.authority), handler.API())
 }
 
 func (s *Sandbox) newVirtHandler(mgr manager.Manager, nodes *kubelet.Kubelet) (*virthandler.Handler, error) {
@@ -140,12 +156,16 @@ func (s *Sandbox) serve(port int, secure *tls.Config, handler http.Handler) erro
 }
 
 // instances starts a kubelet on every instance that boots.
-type instances struct{ nodes *kubelet.Kubelet }
+type instances struct {
+	nodes          *kubelet.Kubelet
+	haveOwnNetwork bool
+}
 
 func (i instances) Booted(instance aws.Instance, canPullImages bool) {
 	i.nodes.Join(kubelet.Machine{
 		Name: instance.DNSName, ProviderID: instance.ProviderID(), Region: aws.Region, Zone: instance.Zone, Type: instance.Type,
 		KubeletVersion: upstream.KubernetesVersion, Taints: []corev1.Taint{karpv1.UnregisteredNoExecuteTaint}, CannotPull: !canPullImages,
+		HasOwnNetwork: i.haveOwnNetwork && canPullImages,
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"path"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,10 +37,35 @@ func (c *Cloud) launch(choice fleetChoice, spot bool, tags []tag) *Instance {
 	c.after(c.bootTime(choice.kind), func() {
 		if instance.State == statePending {
 			instance.State = stateRunning
-			c.boot(instance)
+			c.runUserData(instance, choice.template.pause)
 		}
 	})
 	return instance
+}
+
+var sleepCommand = regexp.MustCompile(`(?m)^sleep (\d+)$`)
+
+// pauseIn reads the one command of user data that has an effect here.
+func pauseIn(encoded string) time.Duration {
+	script, _ := base64.StdEncoding.DecodeString(encoded)
+	match := sleepCommand.FindSubmatch(script)
+	if match == nil {
+		return 0
+	}
+	seconds, _ := strconv.Atoi(string(match[1]))
+	return time.Duration(seconds) * time.Second
+}
+
+func (c *Cloud) runUserData(instance *Instance, pause time.Duration) {
+	if pause == 0 {
+		c.boot(instance)
+		return
+	}
+	c.after(pause, func() {
+		if instance.State == stateRunning && !instance.joined {
+			c.boot(instance)
+		}
+	})
 }
 
 // bootTime is cut short unless it races a spot notice, which metal must lose and a virtual instance win.

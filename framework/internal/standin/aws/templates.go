@@ -16,6 +16,8 @@ type launchTemplate struct {
 	imageID, profile string
 	// publicAddress is "true", "false", or empty to follow the subnet.
 	publicAddress string
+	// pause is how long its user data sleeps.
+	pause time.Duration
 }
 
 type launchTemplateReply struct {
@@ -44,6 +46,7 @@ func (c *Cloud) createLaunchTemplate(q query) (launchTemplateReply, error) {
 		Tags: q.tagsFor("launch-template"), imageID: q.get("LaunchTemplateData.ImageId"),
 		profile: q.get("LaunchTemplateData.IamInstanceProfile.Name"), publicAddress: q.get("LaunchTemplateData.NetworkInterface.1.AssociatePublicIpAddress"),
 	}
+	template.pause = pauseIn(q.get("LaunchTemplateData.UserData"))
 	c.templates = append(c.templates, template)
 	return launchTemplateReply{*template}, nil
 }

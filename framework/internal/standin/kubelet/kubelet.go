@@ -39,6 +39,11 @@ type Containers struct {
 	// Loopback is set for a pod that something really dials.
 	Loopback bool
 	LogPath  string
+	// Restarts counts the starts after the first, and LastEnd is how the latest run that is over ended.
+	Restarts int32
+	LastEnd  *corev1.ContainerStateTerminated
+	// BackOff is set while the containers wait to be started again.
+	BackOff bool
 }
 
 // Gate can hold a pod back after it was bound, as a CNI plugin does. Call Kubelet.Wake when that ends.

@@ -46,6 +46,8 @@ type Machine struct {
 	Taints         []corev1.Taint
 	// CannotPull keeps every pod from starting, and with that the CNI, so that the node never gets ready.
 	CannotPull bool
+	// HasOwnNetwork makes the node ready at once, without a CNI's daemon.
+	HasOwnNetwork bool
 }
 
 type machineState struct {
@@ -186,6 +188,9 @@ func (k *Kubelet) newNode(machine Machine) *corev1.Node {
 		Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: reasonNotReady, LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 		Message: "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady message:Network plugin returns error: cni plugin not initialized",
 	}}
+	if machine.HasOwnNetwork {
+		conditions[0].Status, conditions[0].Reason, conditions[0].Message = corev1.ConditionTrue, "KubeletReady", "kubelet is posting ready status"
+	}
 	return &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: machine.Name, Labels: labels},
 		Spec:       corev1.NodeSpec{ProviderID: machine.ProviderID, Taints: machine.Taints},

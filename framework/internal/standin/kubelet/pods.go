@@ -23,6 +23,7 @@ type podState struct {
 	// sigterm is when the deletion was seen. The grace period counts from there, as in a kubelet.
 	sigterm time.Time
 	logPath string
+	allocation
 }
 
 func (k *Kubelet) syncPod(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -38,6 +39,9 @@ func (k *Kubelet) syncPod(ctx context.Context, request reconcile.Request) (recon
 	containers, recheck, err := k.run(pod, state)
 	if err != nil {
 		return reconcile.Result{}, err
+	}
+	if k.allocate(pod, node, state); state.pending == corev1.PodReasonDeferred && recheck == 0 {
+		recheck = resizeRetry
 	}
 	if status := podStatus(pod, state, containers); !kube.PodFinished(pod) && !equality.Semantic.DeepEqual(status, pod.Status) {
 		pod.Status = status

@@ -36,6 +36,8 @@ func podStatus(pod *corev1.Pod, state *podState, containers Containers) corev1.P
 		if containers.ExitCode != 0 {
 			status.Phase = corev1.PodFailed
 		}
+	case containers.BackOff:
+		status.Phase, main.Waiting = corev1.PodRunning, &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
 	case state.started:
 		status.Phase, main.Running = corev1.PodRunning, &corev1.ContainerStateRunning{StartedAt: *status.StartTime}
 	case len(pod.Spec.InitContainers) > 0:
@@ -58,7 +60,12 @@ func podStatus(pod *corev1.Pod, state *podState, containers Containers) corev1.P
 		}
 	}
 	for _, container := range pod.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, containerStatus(container, main, ready))
+		own := containerStatus(container, main, ready)
+		own.RestartCount, own.LastTerminationState.Terminated = containers.Restarts, containers.LastEnd
+		status.ContainerStatuses = append(status.ContainerStatuses, own)
+	}
+	if state.started {
+		state.report(&status, now)
 	}
 
 	gatesOpen := !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {

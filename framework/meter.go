@@ -1,0 +1,151 @@
+package framework
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/shakedown/shakedown/framework/internal/scrape"
+	"github.com/shakedown/shakedown/reports"
+)
+
+// A meter samples Karpenter and the spec's objects while a spec goes on.
+type meter struct {
+	f     *Framework
+	began time.Time
+
+	mu     sync.Mutex
+	series []reports.Series
+	// first and last are keyed by process, so that a restart loses no count.
+	first, last map[process]scrape.Reading
+	restarts    map[types.UID]restartCount
+	profile     []byte
+	profiledMiB float64
+	failure     error
+}
+
+type process struct {
+	pod     types.UID
+	started float64
+}
+
+type restartCount struct{ first, last int32 }
+
+// The names of the series.
+const (
+	seriesResident = "karpenterResidentMiB"
+	seriesHeap     = "karpenterHeapMiB"
+	seriesCPU      = "karpenterCPUSeconds"
+	seriesRestarts = "karpenterRestarts"
+	seriesCalls    = "cloudCalls"
+	seriesWaiting  = "claimsWithoutNode"
+)
+
+func (m *meter) note(name string, value float64) { m.series = withPoint(m.series, name, value) }
+
+// repeat calls sample until the context ends. It spaces the calls out as the spec goes on, and as they get dearer.
+func (m *meter) repeat(ctx context.Context, sample func(context.Context)) {
+	const shortest, enoughPoints, idleShare = 500 * time.Millisecond, 100, 15
+	for ctx.Err() == nil {
+		start := time.Now()
+		sample(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(max(shortest, time.Since(m.began)/enoughPoints, idleShare*time.Since(start))):
+		}
+	}
+}
+
+func (m *meter) sampleCluster(ctx context.Context) {
+	census, pods := m.f.Census(), m.f.KarpenterPods(ctx)
+	usage := m.f.usage()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, count := range []struct {
+		name  string
+		value int
+	}{
+		{"pendingPods", census.PendingPods}, {"runningPods", census.RunningPods}, {"claims", census.Claims}, {"claimsLaunched", census.Launched},
+		{"claimsRegistered", census.Registered}, {"claimsInitialized", census.Initialized}, {seriesWaiting, census.Claims - census.Registered},
+	} {
+		m.note(count.name, float64(count.value))
+	}
+	for _, pod := range pods {
+		for _, container := range pod.Status.ContainerStatuses {
+			count, known := m.restarts[pod.UID]
+			if count.last = container.RestartCount; !known && pod.CreationTimestamp.Time.Before(m.began) {
+				count.first = count.last
+			} else if !known {
+				count.first = -1 // A new pod is a restart too.
+			}
+			m.restarts[pod.UID] = count
+		}
+	}
+	restarts := int32(0)
+	for _, count := range m.restarts {
+		restarts += count.last - count.first
+	}
+	m.note(seriesRestarts, float64(restarts))
+	if own, known := usage[programKarpenter]; known {
+		m.note(seriesResident, own.ResidentMiB)
+	}
+}
+
+// sampleKarpenter reads the replicas' metrics. Memory is that of the largest, since each has a limit of its own.
+func (m *meter) sampleKarpenter(ctx context.Context) {
+	const profileGrowth = 1.05
+	var largest scrape.Reading
+	var endpoint scrape.Endpoint
+	for _, pod := range m.f.KarpenterPods(ctx) {
+		reading, err := m.f.endpointOf(pod).Read(ctx)
+		if err != nil {
+			m.failure = err
+			continue
+		}
+		key := process{pod.UID, reading.Started}
+		if _, known := m.last[key]; !known && reading.Started < float64(m.began.Unix()) {
+			m.first[key] = reading
+		}
+		if m.last[key] = reading; reading.HeapMiB > largest.HeapMiB {
+			largest, endpoint = reading, m.f.endpointOf(pod)
+		}
+	}
+	if endpoint == nil {
+		return
+	}
+	if largest.HeapMiB > profileGrowth*m.profiledMiB {
+		if profile, err := endpoint.HeapProfile(ctx); err == nil {
+			m.profile, m.profiledMiB = profile, largest.HeapMiB
+		}
+	}
+	var cpu, calls float64
+	for key, last := range m.last {
+		cpu, calls = cpu+last.CPUSeconds-m.first[key].CPUSeconds, calls+last.CloudCalls-m.first[key].CloudCalls
+	}
+	onHost := m.f.usage() != nil
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.note(seriesHeap, largest.HeapMiB)
+	m.note(seriesCPU, cpu)
+	m.note(seriesCalls, calls)
+	if !onHost && largest.ResidentMiB > 0 {
+		m.note(seriesResident, largest.ResidentMiB)
+	}
+}
+
+func (m *meter) points(name string) []reports.Point {
+	if index := slices.IndexFunc(m.series, func(series reports.Series) bool { return series.Name == name }); index >= 0 {
+		return m.series[index].Points
+	}
+	return nil
+}
+
+func (m *meter) peak(name string) (peak float64) {
+	for _, point := range m.points(name) {
+		peak = max(peak, point.Value)
+	}
+	return peak
+}
