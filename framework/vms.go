@@ -193,7 +193,14 @@ func (f *Framework) Crash(ctx context.Context, vm *virtv1.VirtualMachine) {
 
 // ExpectUndisturbed fails the spec unless an instance still runs, and none of the spec's nodes has drifted.
 func (f *Framework) ExpectUndisturbed(ctx context.Context, vmi *virtv1.VirtualMachineInstance) {
-	if now := f.runningVMI(ctx, vmi.Name); now == nil || now.UID != vmi.UID {
+	ended := false
+	// Just after a migration, the VM's status and readiness can lag behind its instance.
+	f.WaitUntil(ctx, target.BudgetController, "VM "+vmi.Name+" to show as running", func() bool {
+		now := f.VMI(ctx, vmi.Name)
+		ended = now == nil || now.UID != vmi.UID || !now.IsRunning() || now.DeletionTimestamp != nil
+		return ended || f.runningVMI(ctx, vmi.Name) != nil
+	})
+	if ended {
 		f.Fail("VM " + vmi.Name + " was restarted or stopped.")
 	}
 	if claim := f.recorder.driftedClaim(); claim != "" {

@@ -54,6 +54,25 @@ func BenchmarkSoak(b *testing.B) {
 	}
 }
 
+// Targets: 150 s, 20 minutes and 8 minutes, with the suite under a tenth of the CPU and under 1 GiB.
+func BenchmarkBurst(b *testing.B) {
+	for _, c := range []struct{ name, flags string }{
+		{"500-nodes", "--focus=^burst$ --nodes=500 --pods=500"},
+		{"1500-nodes", "--focus=^burst$ --nodes=1500 --pods=18000"},
+		{"1000-vms", "--focus=^burst-vms$ --vms=1000"},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			for b.Loop() {
+				u := newUser(b)
+				u.expect(0, binary, strings.Fields("run --label-filter=scale --report-dir=out "+c.flags)...)
+				for _, name := range []string{"secondsToRunning", "karpenterPeakMiB", "suiteCPUShare", "suitePeakMiB"} {
+					b.ReportMetric(u.record().Specs[0].Measurements[name], name)
+				}
+			}
+		})
+	}
+}
+
 // measure times a whole process on a generated input, and reports its peak memory.
 func measure(b *testing.B, verb string, generate func(out io.Writer)) {
 	b.Helper()
