@@ -45,6 +45,7 @@ func (f *Framework) Inject(ctx context.Context, planned fault.Fault) Outage {
 		f.Premise(node.Labels[kube.LabelSpec] == f.Namespace(), "node "+node.Name+" was launched by one of the spec's pools")
 	}
 	f.By("injecting " + planned.Name)
+	f.recorder.aimed(planned)
 	var outage Outage
 	f.faultStep(ctx, planned.Name+" can run", func(ctx context.Context) (err error) {
 		outage.injection, err = fault.Prepare(ctx, f.reach(), planned)

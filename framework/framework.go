@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -95,6 +96,7 @@ func (s *Session) Run(ctx context.Context, spec Spec) reports.Spec {
 	}
 	result.Verdict, result.Reason = end.verdict, text.Scrub(end.reason)
 	result.Timeline, result.Outcomes = f.recorder.results()
+	result.Footprint = f.recorder.footprint()
 	f.finish(ctx)
 	result.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
 	return result
@@ -197,5 +199,7 @@ func toleration(taint corev1.Taint) corev1.Toleration {
 // create labels an object as the run's and makes it.
 func (f *Framework) create(ctx context.Context, object k8s.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), f.ownLabels()))
-	f.Must(f.Env.Client().Resources().Create(ctx, object), "create "+object.GetName())
+	kind, err := f.client().GroupVersionKindFor(object)
+	f.Must(cmp.Or(err, f.Env.Client().Resources().Create(ctx, object)), "create "+object.GetName())
+	f.recorder.made(kind.Kind, object)
 }

@@ -43,6 +43,7 @@ type recorder struct {
 	order    []*track
 	doubles  doubles
 	census   Census
+	traces   reports.Footprint
 	// perLane, if set, is how many objects of each lane get on the timeline.
 	perLane int
 	tracked map[reports.Lane]int
@@ -158,6 +159,7 @@ func (r *recorder) observe(object client.Object, deleted bool) {
 		t.counted = censusOf(object)
 	}
 	r.census.add(t.counted, 1)
+	r.traces.Nodes = max(r.traces.Nodes, r.census.Claims)
 	r.reach(t, stateDeleted, deleted)
 }
 

@@ -86,6 +86,16 @@ type Spec struct {
 	// Remarks are what happened around the spec without deciding its verdict.
 	Remarks    []string    `json:"remarks,omitempty"`
 	StallRates []StallRate `json:"stallRates,omitempty"`
+	Footprint  Footprint   `json:"footprint,omitzero"`
+}
+
+// Footprint is what a spec did to its cluster. The lists name each thing once, and a long spec's are cut.
+type Footprint struct {
+	// Objects are those that it made, as in "Pod web". Names lack the spec's prefix.
+	Objects []string `json:"objects,omitempty"`
+	Faults  []string `json:"faults,omitempty"`
+	// Nodes is the most that it had at once.
+	Nodes int `json:"nodes,omitempty"`
 }
 
 // NewSpec makes a result whose lists are never null.

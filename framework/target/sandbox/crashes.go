@@ -36,5 +36,9 @@ func (s *Sandbox) excuseCrash(log string, from int64) bool {
 
 // TakeRemarks returns what has happened since it was last called that a report should mention.
 func (s *Sandbox) TakeRemarks() []string {
-	return slices.Repeat([]string{knownCrash}, int(s.excused.Swap(0)))
+	remarks := slices.Repeat([]string{knownCrash}, int(s.excused.Swap(0)))
+	if !s.Burst.hasVMStack() {
+		remarks = append(remarks, "It ran without KubeVirt and kube-ovn.")
+	}
+	return remarks
 }
