@@ -10,7 +10,7 @@ GO := GOGC=400 go
 # ./suites is the door for `ginkgo run`; `make run` runs the same specs in parallel.
 PACKAGES = $(shell go list ./... | grep -v -e '/suites$$' -e '/test/e2e$$' -e '/differential$$')
 
-.PHONY: build image run test test-unit test-e2e lint docs sizing bench differential attribution fuzz clean
+.PHONY: build image run test test-unit test-e2e lint docs footprints sizing bench differential attribution fuzz clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/shakedown ./cmd/shakedown
@@ -40,6 +40,10 @@ $(LINT):
 
 docs: build
 	bin/shakedown explain --page > docs/causes.md
+
+footprints: build
+	bin/shakedown run --label-filter '/./' --report-dir _artifacts/footprints
+	go run ./hack/footprints _artifacts/footprints
 
 sizing: build
 	go run ./hack/sizing

@@ -1,4 +1,4 @@
-# Runs `shakedown diagnose --watch` with read access only. Set the image to where you pushed `make image`.
+# Runs `shakedown diagnose --watch` with the access of read.yaml. Set the image to where you pushed `make image`.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,40 +8,6 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: watch, namespace: shakedown}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: shakedown-read}
-rules:
-  - {apiGroups: [""], verbs: [list], resources: [nodes, pods, events, persistentvolumes, persistentvolumeclaims]}
-  - {apiGroups: [apps], verbs: [list], resources: [deployments, daemonsets]}
-  - {apiGroups: [policy], verbs: [list], resources: [poddisruptionbudgets]}
-  - {apiGroups: [karpenter.sh], verbs: [list], resources: [nodepools, nodeclaims, nodeoverlays]}
-  - {apiGroups: [karpenter.k8s.aws, karpenter.azure.com], verbs: [list], resources: [ec2nodeclasses, aksnodeclasses]}
-  - {apiGroups: [kubevirt.io], verbs: [list], resources: [kubevirts, virtualmachines, virtualmachineinstances]}
-  - apiGroups: [instancetype.kubevirt.io]
-    verbs: [list]
-    resources: [virtualmachinepreferences, virtualmachineclusterpreferences, virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
-  - {apiGroups: [kubeovn.io], verbs: [list], resources: [subnets, ips]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: shakedown-read}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shakedown-read}
-subjects: [{kind: ServiceAccount, name: watch, namespace: shakedown}]
----
-# Logs are read only where Karpenter and kube-ovn run. Repeat these two objects for any other such namespace.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata: {name: shakedown-read-logs, namespace: kube-system}
-rules:
-  - {apiGroups: [""], verbs: [get], resources: [pods/log]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: shakedown-read-logs, namespace: kube-system}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shakedown-read-logs}
-subjects: [{kind: ServiceAccount, name: watch, namespace: shakedown}]
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

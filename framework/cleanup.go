@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,12 +16,39 @@ import (
 	"github.com/shakedown/shakedown/framework/fault"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/reports"
 )
 
 // cleanUp leaves the cluster as the spec found it, so that the next one starts from no launched nodes.
+// On a shared cluster it goes on after a step that failed, and then keeps the namespace with its undo records for a sweep.
 func (f *Framework) cleanUp(ctx context.Context) {
-	f.undoFaults(ctx, func(in *fault.Injection) bool { return !in.Undo().Network })
-	// Pools go first, or Karpenter would replace the nodes. Those that a remedy added have the spec's template too.
+	var first *ending
+	for _, step := range []func(context.Context){
+		func(ctx context.Context) {
+			f.undoFaults(ctx, func(in *fault.Injection) bool { return !in.Undo().Network })
+		},
+		// Pools go first, or Karpenter would replace the nodes.
+		f.deletePools, f.deleteWorkloads, f.deleteNodes, f.deleteOverlays, f.restoreSharedState,
+		f.awaitNoWorkloads, f.deleteSubnets, f.WaitForNoNodes, f.removeStrayMachines, f.deleteNodeClasses, f.forgetShunnedOfferings,
+		func(ctx context.Context) { f.undoFaults(ctx, func(*fault.Injection) bool { return true }) },
+	} {
+		if end := attempt(func() { step(ctx) }); end.verdict != reports.Passed && f.session.shared == nil {
+			panic(end)
+		} else if end.verdict != reports.Passed {
+			first = cmp.Or(first, &end)
+		}
+	}
+	if first != nil {
+		panic(*first)
+	}
+	f.Must(client.IgnoreNotFound(f.client().Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace()}})), "delete the namespace")
+	if f.session.shared != nil {
+		f.awaitNoNamespace(ctx)
+	}
+}
+
+// deletePools goes by the template's label, which the pools that a remedy added have too.
+func (f *Framework) deletePools(ctx context.Context) {
 	var pools karpv1.NodePoolList
 	f.Must(f.client().List(ctx, &pools), "list NodePools")
 	for _, pool := range kube.Pointers(pools.Items) {
@@ -28,30 +56,24 @@ func (f *Framework) cleanUp(ctx context.Context) {
 			f.Must(client.IgnoreNotFound(f.client().Delete(ctx, pool)), "delete NodePool "+pool.Name)
 		}
 	}
-	f.deleteWorkloads(ctx)
+}
+
+func (f *Framework) deleteNodes(ctx context.Context) {
 	f.Must(f.client().DeleteAllOf(ctx, &karpv1.NodeClaim{}, f.own()), "delete the NodeClaims")
 	f.releaseStoppedNodes(ctx)
+}
+
+func (f *Framework) deleteOverlays(ctx context.Context) {
 	if f.session.features[NodeOverlays] {
 		f.Must(f.client().DeleteAllOf(ctx, &karpv1alpha1.NodeOverlay{}, f.own()), "delete the NodeOverlays")
 	}
-	for _, restore := range f.restores {
-		restore(ctx)
-	}
-
-	f.awaitNoWorkloads(ctx)
-	f.deleteSubnets(ctx)
-	f.WaitForNoNodes(ctx)
-	f.deleteNodeClasses(ctx)
-	f.forgetShunnedOfferings(ctx)
-	f.undoFaults(ctx, func(*fault.Injection) bool { return true })
-	f.Must(client.IgnoreNotFound(f.client().Delete(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace()}})), "delete the namespace")
 }
 
 // releaseStoppedNodes spares Karpenter the wait for pods whose end no kubelet will report.
 func (f *Framework) releaseStoppedNodes(ctx context.Context) {
 	for _, node := range f.Nodes(ctx) {
 		for _, pod := range kube.Pointers(listed(ctx, f, &corev1.PodList{}).Items) {
-			if pod.Spec.NodeName == node.Name && kube.HasTaint(node, kube.TaintShutDown) {
+			if pod.Spec.NodeName == node.Name && kube.HasTaint(node, kube.TaintShutDown) && (f.session.shared == nil || pod.Namespace == f.Namespace()) {
 				f.Must(client.IgnoreNotFound(f.client().Delete(ctx, pod, client.GracePeriodSeconds(0))), "delete pod "+pod.Name)
 			}
 		}

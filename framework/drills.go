@@ -116,8 +116,8 @@ func (f *Framework) shell(ctx context.Context, commands ...string) []byte {
 	ctx, cancel := context.WithTimeout(ctx, f.session.target.Budget(target.BudgetController))
 	defer cancel()
 	var complaints bytes.Buffer
-	shell := exec.CommandContext(ctx, "/bin/sh", "-ec", `kubectl() { "$KUBECTL" --cache-dir= "$@"; }`+"\n"+strings.Join(commands, "\n"))
-	shell.Env = append(os.Environ(), "KUBECONFIG="+f.session.target.Kubeconfig(), "KUBECTL="+f.session.target.Kubectl())
+	shell := exec.CommandContext(ctx, "/bin/sh", "-ec", `kubectl() { command "$KUBECTL" --cache-dir= --context="$CONTEXT" "$@"; }`+"\n"+strings.Join(commands, "\n"))
+	shell.Env = append(os.Environ(), "KUBECONFIG="+f.session.target.Kubeconfig(), "CONTEXT="+f.session.target.KubeContext(), "KUBECTL="+f.session.target.Kubectl())
 	shell.Stderr, shell.WaitDelay = &complaints, time.Second
 	output, err := shell.Output()
 	if err != nil {

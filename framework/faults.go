@@ -23,7 +23,8 @@ type Outage struct {
 }
 
 func (f *Framework) reach() fault.Reach {
-	return fault.Reach{Kube: f.client(), Cloud: f.session.target.Cloud(), Namespace: f.Namespace(), Labels: f.ownLabels()}
+	evicter, _ := f.session.provider().(target.Evicter)
+	return fault.Reach{Kube: f.client(), Cloud: f.session.target.Cloud(), Evicter: evicter, Namespace: f.Namespace(), Labels: f.ownLabels()}
 }
 
 // Budget is how long a named wait may take on this target.
@@ -53,6 +54,7 @@ func (f *Framework) Inject(ctx context.Context, planned fault.Fault) Outage {
 	})
 	f.injections, outage.started = append(f.injections, outage.injection), stamp()
 	if !f.session.options.WithoutFaults {
+		f.faultStep(ctx, planned.Name+" hits only what is the run's", func(ctx context.Context) error { return f.checkOwnership(ctx, planned.Nodes) })
 		f.recorder.fault(outage.injection, "Injected")
 		f.faultStep(ctx, planned.Name+" can be injected", outage.injection.Inject)
 	}

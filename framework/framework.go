@@ -11,7 +11,6 @@ import (
 
 	"github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"kubevirt.io/client-go/kubevirt"
 	"sigs.k8s.io/e2e-framework/klient/k8s"
@@ -34,6 +33,7 @@ type Framework struct {
 	KubeVirt kubevirt.Interface
 
 	session  *Session
+	runID    string
 	spec     Spec
 	result   *reports.Spec
 	recorder *recorder
@@ -61,26 +61,35 @@ func (s *Session) Run(ctx context.Context, spec Spec) reports.Spec {
 	if reason := s.missingNeed(spec); reason != "" {
 		return spec.Result(reports.Skipped, reason)
 	}
+	if spec.Smoke == 0 {
+		if err := s.Release(); err != nil {
+			return spec.Result(reports.Inconclusive, "The nodes of the smoke specs did not go: "+err.Error())
+		}
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	alive := s.target.Context()
+	if s.shared != nil {
+		alive = s.shared.Halted()
+		s.guarding.Do(func() { go s.standGuard() })
+	}
 	defer context.AfterFunc(alive, func() { cancel(context.Cause(alive)) })()
 
-	start, result := time.Now(), spec.Result(reports.Passed, "")
-	namespace := envconf.RandomName("shakedown-"+s.options.RunID, len(s.options.RunID)+len("shakedown--abcd"))
-	f := &Framework{
-		Env: envconf.New().WithClient(s.klient).WithNamespace(namespace), KubeVirt: s.kubeVirt,
-		session: s, spec: spec, result: &result, recorder: newRecorder(namespace),
+	prefix := kube.RunPrefix + s.options.RunID
+	start, namespace := time.Now(), envconf.RandomName(prefix, len(prefix+"-abcd"))
+	if s.tenancy.last != nil {
+		namespace = s.tenancy.last.Namespace()
 	}
-	if spec.Area == Scale {
-		// A burst's outcomes and series tell of the rest.
-		f.recorder.perLane, f.usedUp = 50, true
-	}
-	f.Gomega = gomega.NewGomega(func(message string, _ ...int) { f.Fail(message) })
+	f := s.newFramework(namespace, spec)
+	result := f.result
 	stopRecording := s.watcher.Observe(f.recorder.observe)
 
 	end := attempt(func() {
-		f.create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
+		if s.tenancy.last == nil {
+			f.open(ctx)
+		} else {
+			f.inherit(ctx)
+		}
 		f.saveSharedState(ctx)
 		spec.Run(ctx, f)
 		f.confirmFaults(ctx)
@@ -99,7 +108,20 @@ func (s *Session) Run(ctx context.Context, spec Spec) reports.Spec {
 	result.Footprint = f.recorder.footprint()
 	f.finish(ctx)
 	result.Seconds = time.Since(start).Round(time.Millisecond).Seconds()
-	return result
+	return *result
+}
+
+func (s *Session) newFramework(namespace string, spec Spec) *Framework {
+	f := &Framework{
+		Env: envconf.New().WithClient(s.klient).WithNamespace(namespace), KubeVirt: s.kubeVirt,
+		session: s, runID: s.options.RunID, spec: spec, result: new(spec.Result(reports.Passed, "")), recorder: newRecorder(namespace),
+	}
+	if spec.Area == Scale {
+		// A burst's outcomes and series tell of the rest.
+		f.recorder.perLane, f.usedUp = 50, true
+	}
+	f.Gomega = gomega.NewGomega(func(message string, _ ...int) { f.Fail(message) })
+	return f
 }
 
 func attempt(body func()) (end ending) {
@@ -119,11 +141,10 @@ func attempt(body func()) (end ending) {
 // finish collects evidence and only then cleans up, both also after an interruption.
 func (f *Framework) finish(ctx context.Context) {
 	interrupted, on := ctx.Err() != nil, f.session.target
-	f.session.dirty = true
+	if f.session.dirty = true; on.Context().Err() != nil {
+		return
+	}
 	trouble := attempt(func() {
-		if on.Context().Err() != nil {
-			return
-		}
 		// The objects of a burst would take hundreds of megabytes, and say nothing if it passed.
 		if f.result.Evidence == "" && (f.spec.Area != Scale || f.result.Verdict != reports.Passed) {
 			snapshot, report := f.classify(on.Context())
@@ -132,11 +153,22 @@ func (f *Framework) finish(ctx context.Context) {
 				f.result.Findings = report.Findings
 			}
 		}
-		if (!interrupted && !f.usedUp) || !on.Disposable() {
-			f.cleanUp(on.Context())
-			f.session.dirty = false
-		}
 	})
+	cleaning := attempt(func() {
+		switch {
+		case on.Disposable() && (interrupted || f.usedUp):
+			return
+		case f.sharesNodes() && f.result.Verdict == reports.Passed && attempt(func() { f.vacate(on.Context()) }).verdict == reports.Passed:
+			f.session.tenancy.last = f
+		default:
+			f.session.tenancy = tenancy{}
+			f.cleanUp(on.Context())
+		}
+		f.session.dirty = false
+	})
+	if cleaning.verdict != reports.Passed {
+		trouble, f.session.litter = cleaning, cleaning.reason
+	}
 	if trouble.verdict != reports.Passed && f.result.Verdict == reports.Passed {
 		f.result.Verdict, f.result.Reason = reports.Inconclusive, "The spec held, but what follows it did not: "+trouble.reason
 	}
@@ -181,11 +213,11 @@ func (f *Framework) Must(err error, doing string) {
 func (f *Framework) Namespace() string { return f.Env.Namespace() }
 
 func (f *Framework) ownLabels() map[string]string {
-	return map[string]string{kube.LabelRun: f.session.options.RunID, kube.LabelSpec: f.Namespace()}
+	return map[string]string{kube.LabelRun: f.runID, kube.LabelSpec: f.Namespace()}
 }
 
 func (f *Framework) runTaint() corev1.Taint {
-	return corev1.Taint{Key: kube.TaintCriticalAddons, Value: f.session.options.RunID, Effect: corev1.TaintEffectNoSchedule}
+	return corev1.Taint{Key: cmp.Or(f.session.terms.TaintKey, kube.TaintCriticalAddons), Value: f.runID, Effect: corev1.TaintEffectNoSchedule}
 }
 
 func (f *Framework) placement() fixtures.Placement {
@@ -199,6 +231,7 @@ func toleration(taint corev1.Taint) corev1.Toleration {
 // create labels an object as the run's and makes it.
 func (f *Framework) create(ctx context.Context, object k8s.Object) {
 	object.SetLabels(labels.Merge(object.GetLabels(), f.ownLabels()))
+	f.useOwnersImage(object)
 	kind, err := f.client().GroupVersionKindFor(object)
 	f.Must(cmp.Or(err, f.Env.Client().Resources().Create(ctx, object)), "create "+object.GetName())
 	f.recorder.made(kind.Kind, object)

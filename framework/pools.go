@@ -71,8 +71,15 @@ type InstanceType struct {
 func (f *Framework) ownersPools(ctx context.Context) []*karpv1.NodePool {
 	pools := slices.DeleteFunc(kube.Pointers(listed(ctx, f, &karpv1.NodePoolList{}).Items), func(pool *karpv1.NodePool) bool {
 		reserved := slices.ContainsFunc(pool.Spec.Template.Spec.Taints, func(taint corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule })
+		if named := f.session.terms.Pools; named != nil {
+			return !slices.Contains(named, pool.Name)
+		}
 		return pool.Spec.Template.Labels[kube.LabelRun] != "" || pool.Spec.Replicas != nil || pool.DeletionTimestamp != nil || (reserved && !meantForVMs(pool))
 	})
+	for _, name := range f.session.terms.Pools {
+		f.Premise(slices.ContainsFunc(pools, func(pool *karpv1.NodePool) bool { return pool.Name == name && pool.Spec.Replicas == nil }),
+			"the cluster has the NodePool "+name+" that the configuration names, and it is not static")
+	}
 	f.Premise(len(pools) > 0, "the cluster has a NodePool that could take a VM")
 	slices.SortFunc(pools, func(a, b *karpv1.NodePool) int { return strings.Compare(a.Name, b.Name) })
 	return pools
@@ -87,33 +94,65 @@ func meantForVMs(pool *karpv1.NodePool) bool {
 
 // CopyPools copies the owner's pools, and the overlays that name them. Each copy can grow to about nodeLimit nodes.
 func (f *Framework) CopyPools(ctx context.Context, nodeLimit int, options ...fixtures.PoolOption) Pools {
-	const largestUsual = 192
-	copies, renamed := Pools{Placement: f.placement()}, map[string]string{}
-	for _, original := range f.ownersPools(ctx) {
-		// Only the spec is copied: tracking labels would make a GitOps tool prune the copy.
-		pool := &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: original.Name}, Spec: original.Spec}
-		for _, option := range options {
-			option(pool)
-		}
-		cores := int64(0)
-		for _, offer := range offersOf(pool) {
-			cores = max(cores, offer.VCPUs)
-		}
-		limit := resource.NewQuantity(int64(nodeLimit)*cmp.Or(cores, largestUsual), resource.DecimalSI)
-		if own, limited := pool.Spec.Limits[corev1.ResourceCPU]; !limited || own.Cmp(*limit) > 0 {
-			pool.Spec.Limits = karpv1.Limits(resources.Merge(corev1.ResourceList(pool.Spec.Limits)))
-			pool.Spec.Limits[corev1.ResourceCPU] = *limit
-		}
-		f.adopt(pool, &copies)
-		renamed[original.Name] = pool.Name
+	if kept := f.session.tenancy.pools; kept != nil {
+		return *kept
 	}
+	copies, renamed := f.planCopies(ctx, nodeLimit, options...)
 	for _, overlay := range listed(ctx, f, &karpv1alpha1.NodeOverlayList{}).Items {
 		if copied := renamePools(&overlay, renamed); copied != nil {
 			f.CreateOverlay(ctx, copied)
 		}
 	}
-	f.createPools(ctx, copies.pools)
+	if f.createPools(ctx, copies.pools); f.sharesNodes() {
+		f.session.tenancy.pools = &copies
+	}
 	return copies
+}
+
+// planCopies makes nothing. Renamed has the name of each copy by that of its source.
+func (f *Framework) planCopies(ctx context.Context, nodeLimit int, options ...fixtures.PoolOption) (copies Pools, renamed map[string]string) {
+	copies, renamed = Pools{Placement: f.placement()}, map[string]string{}
+	if most := f.session.terms.Caps.Nodes; f.sharesNodes() || (most > 0 && most < nodeLimit) {
+		nodeLimit = most
+	}
+	dropped := ""
+	for _, original := range f.ownersPools(ctx) {
+		// Only the spec is copied: tracking labels would make a GitOps tool prune the copy.
+		pool := &karpv1.NodePool{ObjectMeta: metav1.ObjectMeta{Name: original.Name}, Spec: *original.Spec.DeepCopy()}
+		for _, option := range options {
+			option(pool)
+		}
+		if f.sharesNodes() {
+			pool.Spec.Disruption.ConsolidateAfter = karpv1.MustParseNillableDuration(karpv1.Never)
+		}
+		if f.adopt(ctx, original, pool, &copies) {
+			limitNodes(pool, nodeLimit)
+			renamed[original.Name] = pool.Name
+		} else if meantForVMs(original) || dropped == "" {
+			dropped = original.Name
+		}
+	}
+	if dropped != "" && !slices.ContainsFunc(copies.pools, meantForVMs) {
+		f.refuse(changesHint(dropped))
+	}
+	return copies, renamed
+}
+
+func changesHint(pool string) error {
+	return fmt.Errorf("KubeVirt's TSC frequency is not pinned, and each type of NodePool %s could change it for everyone's VMs", pool)
+}
+
+func limitNodes(pool *karpv1.NodePool, nodes int) {
+	const largestUsual = 192
+	cores := int64(0)
+	for _, offer := range offersOf(pool) {
+		cores = max(cores, offer.VCPUs)
+	}
+	limit := resource.NewQuantity(int64(nodes)*cmp.Or(cores, largestUsual), resource.DecimalSI)
+	if own, limited := pool.Spec.Limits[corev1.ResourceCPU]; !limited || own.Cmp(*limit) > 0 {
+		pool.Spec.Limits = karpv1.Limits(resources.Merge(corev1.ResourceList(pool.Spec.Limits)))
+		pool.Spec.Limits[corev1.ResourceCPU] = *limit
+	}
 }
 
 // renamePools returns an overlay like one that names original pools, but naming their copies, or nil.
@@ -142,7 +181,9 @@ func renamePools(overlay *karpv1alpha1.NodeOverlay, renamed map[string]string) *
 func (f *Framework) CreatePool(ctx context.Context, pool *karpv1.NodePool) Pools {
 	pool.Spec.Template.Spec.NodeClassRef = cmp.Or(pool.Spec.Template.Spec.NodeClassRef, f.ownersPools(ctx)[0].Spec.Template.Spec.NodeClassRef)
 	pools := Pools{Placement: f.placement()}
-	f.adopt(pool, &pools)
+	if !f.adopt(ctx, pool.DeepCopy(), pool, &pools) {
+		f.refuse(changesHint(pool.Name))
+	}
 	f.createPools(ctx, pools.pools)
 	return pools
 }
@@ -166,8 +207,8 @@ func (f *Framework) ownName(name string) string {
 	return f.Namespace() + "-" + name
 }
 
-// adopt gives a pool the spec's name, labels and taint.
-func (f *Framework) adopt(pool *karpv1.NodePool, into *Pools) {
+// adopt gives a pool the spec's name, labels and taint. It reports whether the pool may be used.
+func (f *Framework) adopt(ctx context.Context, source, pool *karpv1.NodePool, into *Pools) bool {
 	template := &pool.Spec.Template
 	pool.Name, template.Labels = f.ownName(pool.Name), labels.Merge(template.Labels, f.ownLabels())
 	template.Spec.Taints = slices.DeleteFunc(template.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(new(f.runTaint())) })
@@ -177,10 +218,14 @@ func (f *Framework) adopt(pool *karpv1.NodePool, into *Pools) {
 		}
 	}
 	template.Spec.Taints = append(template.Spec.Taints, f.runTaint())
+	if !f.confine(ctx, source, pool) {
+		return false
+	}
 	for _, offer := range offersOf(pool) {
 		into.Types = append(into.Types, InstanceType{offer.Name, offer.Size(), offer.Arch(), offer.Metal(), offer.MemoryMiB, offer.BaseHertz})
 	}
 	into.pools = append(into.pools, pool)
+	return true
 }
 
 func (f *Framework) createPools(ctx context.Context, pools []*karpv1.NodePool) {

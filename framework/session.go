@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,8 +13,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	virtv1 "kubevirt.io/api/core/v1"
 	instancetypev1 "kubevirt.io/api/instancetype/v1beta1"
 	"kubevirt.io/client-go/kubevirt"
@@ -72,6 +71,13 @@ type Session struct {
 	rounds    *rounds
 	features  map[Feature]bool
 	dirty     bool
+	// litter is why the last clean-up failed.
+	litter string
+	// shared is nil, and the terms are empty, on a target that nobody else uses.
+	shared   target.Shared
+	terms    target.Terms
+	guarding sync.Once
+	tenancy  tenancy
 	// karpenterNamespace is empty where Karpenter runs outside the cluster.
 	karpenterNamespace string
 }
@@ -79,12 +85,14 @@ type Session struct {
 // Connect finds out what a target offers, and starts watching it.
 func Connect(ctx context.Context, on target.Target, options Options) (*Session, error) {
 	kube.Scheme()
-	config, err := clientcmd.BuildConfigFromFlags("", on.Kubeconfig())
+	config, err := kube.LoadConfig(on.Kubeconfig(), on.KubeContext())
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return nil, err
 	}
-	config.QPS, config.Burst, config.WarningHandler = 100, 200, rest.NoWarnings{}
 	s := &Session{options: options, target: on, features: map[Feature]bool{}}
+	if s.shared, _ = on.(target.Shared); s.shared != nil {
+		s.terms = s.shared.Terms()
+	}
 	if s.klient, err = klient.New(config); err != nil {
 		return nil, err
 	}
@@ -126,6 +134,8 @@ func (s *Session) discover(ctx context.Context) error {
 	cloud := s.target.Cloud()
 	s.features[AWS] = s.features[AWS] && cloud != nil
 	s.features[FIS] = s.features[AWS] && cloud.FISRole != ""
+	_, evicts := s.provider().(target.Evicter)
+	s.features[SpotNotice] = s.features[FIS] || evicts
 	var classes storagev1.StorageClassList
 	if err := s.klient.Resources().List(ctx, &classes); err != nil {
 		return err
@@ -159,13 +169,19 @@ func (s *Session) discover(ctx context.Context) error {
 // Clean reports whether the last spec's clean-up worked. If not, the target must not be used again.
 func (s *Session) Clean() bool { return !s.dirty }
 
+// Litter says why the last clean-up failed, if one has.
+func (s *Session) Litter() string { return s.litter }
+
 func (s *Session) missingNeed(spec Spec) string {
 	for _, need := range spec.Needs {
 		if !s.features[need] {
 			return "The cluster lacks " + string(need) + "."
 		}
 	}
-	if len(spec.Changes) > 0 && !s.target.Disposable() {
+	switch {
+	case s.shared != nil:
+		return beyondTerms(spec, s.terms)
+	case len(spec.Changes) > 0 && !s.target.Disposable():
 		return fmt.Sprintf("The spec changes %s, which others share on this cluster.", spec.Changes[0])
 	}
 	return ""

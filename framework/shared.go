@@ -11,6 +11,8 @@ import (
 	virtv1 "kubevirt.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
+
+	"github.com/shakedown/shakedown/framework/fault"
 )
 
 // SharedState is something that belongs to the whole cluster.
@@ -21,16 +23,26 @@ const (
 	AllOverlays         SharedState = "the cluster's NodeOverlays"
 	KubeVirtSettings    SharedState = "KubeVirt's settings"
 	KarpenterDeployment SharedState = "Karpenter's Deployment"
-	// CloudAccount covers a zone's network, the VPC, node classes and Karpenter's calls. Each fault has its own undo.
-	CloudAccount SharedState = "the cloud account"
-	// OVNWorkloads are changed only by faults too.
-	OVNWorkloads SharedState = "kube-ovn's controller and daemons"
+	// AllProvisioning is at risk from a broken overlay of the spec's own, or a NodeClaim that cannot launch.
+	AllProvisioning SharedState = "what Karpenter plans with"
+
+	// These are changed only by faults, each of which has its own undo.
+
+	// CloudAccount covers the VPC and node classes.
+	CloudAccount   SharedState = "the VPC or a node class"
+	ZoneNetwork    SharedState = "a zone's network"
+	KarpenterCalls SharedState = "the answers to Karpenter's calls"
+	OVNWorkloads   SharedState = "kube-ovn's controller and daemons"
 )
 
 func (f *Framework) saveSharedState(ctx context.Context) {
 	for _, state := range f.spec.Changes {
+		if f.session.shared != nil {
+			f.recordSharedState(ctx, state)
+			continue
+		}
 		switch state {
-		case CloudAccount, OVNWorkloads:
+		case AllProvisioning, CloudAccount, ZoneNetwork, KarpenterCalls, OVNWorkloads:
 		case AllOverlays:
 			var saved karpv1alpha1.NodeOverlayList
 			f.Must(f.client().List(ctx, &saved), "list NodeOverlays")
@@ -45,6 +57,28 @@ func (f *Framework) saveSharedState(ctx context.Context) {
 				f.editKarpenter(ctx, func(template *corev1.PodTemplateSpec) { *template = saved.Template })
 			})
 		}
+	}
+}
+
+// recordSharedState keeps what is to be restored in the cluster, where a sweep finds it.
+func (f *Framework) recordSharedState(ctx context.Context, state SharedState) {
+	var object client.Object
+	switch state {
+	case KubeVirtSettings:
+		object = f.kubeVirtSettings(ctx)
+	case KarpenterDeployment:
+		object = f.karpenter(ctx)
+	default:
+		return
+	}
+	record, err := fault.Remember(ctx, f.reach(), object)
+	f.Must(err, "record "+string(state))
+	f.injections = append(f.injections, record)
+}
+
+func (f *Framework) restoreSharedState(ctx context.Context) {
+	for _, restore := range f.restores {
+		restore(ctx)
 	}
 }
 

@@ -23,7 +23,11 @@ type Spec struct {
 	Shuns bool
 	// Waits is about how long the spec waits on upstream's timers in a sandbox. The longest are started first.
 	Waits time.Duration
-	Run   func(ctx context.Context, f *Framework)
+	// Smoke is the spec's place among those that share their nodes on a real cluster, from 1. It is 0 for the others.
+	Smoke int
+	// Footprint is what the spec did in a sandbox.
+	Footprint reports.Footprint
+	Run       func(ctx context.Context, f *Framework)
 }
 
 // Area is the label for what a spec is about.
@@ -53,6 +57,9 @@ const (
 	Drill Kind = "drill"
 )
 
+// LabelSmoke is on the few specs that run on a real cluster by default.
+const LabelSmoke = "smoke"
+
 // Feature is something that a spec needs from a cluster.
 type Feature string
 
@@ -63,6 +70,7 @@ const (
 	NodeOverlays      Feature = "Karpenter's NodeOverlay"
 	AWS               Feature = "EC2 nodes and access to their account"
 	FIS               Feature = "a role for FIS"
+	SpotNotice        Feature = "a way to interrupt a spot node, which is a role for FIS or access to Azure"
 	Volumes           Feature = "a default StorageClass"
 	KubeOVN           Feature = "kube-ovn"
 	Multus            Feature = "Multus"
@@ -74,7 +82,12 @@ const (
 )
 
 // Labels are what filters select the spec by.
-func (s Spec) Labels() []string { return []string{string(s.Area), string(s.Kind)} }
+func (s Spec) Labels() []string {
+	if s.Smoke > 0 {
+		return []string{string(s.Area), string(s.Kind), LabelSmoke}
+	}
+	return []string{string(s.Area), string(s.Kind)}
+}
 
 // Result starts the spec's record.
 func (s Spec) Result(verdict reports.Verdict, reason string) reports.Spec {

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/fixtures"
-	"github.com/shakedown/shakedown/framework/fault"
 	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/reports"
@@ -47,10 +46,7 @@ func (f *Framework) KeepEvidence(ctx context.Context) {
 
 // Reset takes the spec back to its pools without nodes.
 func (f *Framework) Reset(ctx context.Context) {
-	f.undoFaults(ctx, func(*fault.Injection) bool { return true })
-	f.deleteWorkloads(ctx)
-	f.awaitNoWorkloads(ctx)
-	f.deleteSubnets(ctx)
+	f.vacate(ctx)
 	if f.session.features[Multus] {
 		f.Must(f.client().DeleteAllOf(ctx, fixtures.Lab{}.AttachmentDefinition(""), client.InNamespace(f.Namespace())), "delete the second networks")
 	}

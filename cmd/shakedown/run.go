@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/target/cluster"
 	"github.com/shakedown/shakedown/internal/runner"
 	"github.com/shakedown/shakedown/suites"
 )
@@ -17,7 +19,7 @@ import (
 type selection struct{ filter, focus string }
 
 func (s *selection) bind(command *cobra.Command) {
-	command.Flags().StringVar(&s.filter, "label-filter", "", `select by area and kind, as in 'scheduling && !drill' (default "`+runner.DefaultFilter+`")`)
+	command.Flags().StringVar(&s.filter, "label-filter", "", `select by area and kind, as in 'scheduling && !drill' (default "`+runner.DefaultFilter+`", and "smoke" on a real cluster)`)
 	command.Flags().StringVar(&s.focus, "focus", "", "select by a regular expression on the id or title")
 }
 
@@ -27,17 +29,24 @@ func runCommand() *cobra.Command {
 		selected selection
 		seed     int64
 		workers  int
+		dryRun   bool
 	)
 	command := &cobra.Command{
 		Use: "run", Short: "Run specs, and say why any of them fails", Args: cobra.NoArgs,
 		Example: "  shakedown run\n  shakedown run --setup overlay-only --label-filter 'scheduling && conformance'",
 		RunE: func(command *cobra.Command, _ []string) error {
+			selected.filter = cmp.Or(strings.TrimSpace(selected.filter), options.Filter())
 			specs, err := runner.Select(options.Specs(), selected.filter, selected.focus)
 			if err != nil {
 				return err
 			}
-			if workers < 1 {
+			switch onCluster := options.Target == cluster.Name; {
+			case workers < 1:
 				return errors.New("--procs must be at least 1")
+			case onCluster && workers > 1 && command.Flags().Changed("procs"):
+				return errors.New("--procs is for sandboxes; on a real cluster specs would disturb each other")
+			case dryRun && !onCluster:
+				return errors.New("--dry-run is for --target cluster; `shakedown list` shows what a sandbox would run")
 			}
 			if !command.Flags().Changed("seed") {
 				seed = time.Now().Unix()
@@ -48,7 +57,11 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			plan.Record.Seed, plan.Record.Filter, plan.Record.Focus = seed, cmp.Or(selected.filter, runner.DefaultFilter), selected.focus
+			plan.Record.Seed, plan.Record.Filter, plan.Record.Focus = seed, selected.filter, selected.focus
+			if dryRun {
+				fmt.Fprint(command.OutOrStdout(), plan.DryRun(specs))
+				return nil
+			}
 			if err := plan.Save(); err != nil {
 				return err
 			}
@@ -64,6 +77,7 @@ func runCommand() *cobra.Command {
 	options.BindFlags(command.Flags())
 	selected.bind(command)
 	command.Flags().Int64Var(&seed, "seed", 0, "decides the order of specs, and the steps of a soak (default: the time)")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "cluster: print what the run would make, break and cost, and change nothing")
 	command.Flags().IntVar(&workers, "procs", runner.DefaultWorkers(), "how many sandboxes run at once; each takes about 1.2 GiB")
 	return command
 }

@@ -103,7 +103,12 @@ func experimentActed(ctx context.Context, in *Injection) (bool, error) {
 	return state.Status == fistypes.ExperimentStatusRunning || state.Status == fistypes.ExperimentStatusCompleted, nil
 }
 
-func stopExperiments(ctx context.Context, reach Reach, id string) error {
+// RemoveExperiments stops the experiments and deletes the templates that have a tag.
+func RemoveExperiments(ctx context.Context, reach Reach, tag, value string) error {
+	return errors.Join(stopExperiments(ctx, reach, tag, value), deleteTemplates(ctx, reach, tag, value))
+}
+
+func stopExperiments(ctx context.Context, reach Reach, tag, value string) error {
 	active := []fistypes.ExperimentStatus{fistypes.ExperimentStatusPending, fistypes.ExperimentStatusInitiating, fistypes.ExperimentStatusRunning}
 	return Poll(ctx, func(ctx context.Context) (over bool, err error) {
 		experiments, err := paged.All(ctx, fis.NewListExperimentsPaginator(reach.fis(), &fis.ListExperimentsInput{}),
@@ -111,7 +116,7 @@ func stopExperiments(ctx context.Context, reach Reach, id string) error {
 		over = true
 		for _, experiment := range experiments {
 			switch status := experiment.State.Status; {
-			case experiment.Tags[tagFault] != id:
+			case experiment.Tags[tag] != value:
 			case slices.Contains(active, status):
 				// It is refused if the experiment has just ended by itself.
 				if _, stopErr := reach.fis().StopExperiment(ctx, &fis.StopExperimentInput{Id: experiment.Id}); errorCode(stopErr) != "ValidationException" {
@@ -127,13 +132,13 @@ func stopExperiments(ctx context.Context, reach Reach, id string) error {
 }
 
 // deleteTemplates lists them all first, since deleting would shift the pages.
-func deleteTemplates(ctx context.Context, reach Reach, id string) error {
+func deleteTemplates(ctx context.Context, reach Reach, tag, value string) error {
 	templates, err := paged.All(ctx, fis.NewListExperimentTemplatesPaginator(reach.fis(), &fis.ListExperimentTemplatesInput{}),
 		func(page *fis.ListExperimentTemplatesOutput) []fistypes.ExperimentTemplateSummary {
 			return page.ExperimentTemplates
 		})
 	for _, template := range templates {
-		if template.Tags[tagFault] != id {
+		if template.Tags[tag] != value {
 			continue
 		}
 		if _, deleteErr := reach.fis().DeleteExperimentTemplate(ctx, &fis.DeleteExperimentTemplateInput{Id: template.Id}); errorCode(deleteErr) != "ResourceNotFoundException" {

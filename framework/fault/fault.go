@@ -24,6 +24,8 @@ type Reach struct {
 	Kube client.Client
 	// Cloud is nil without access to AWS.
 	Cloud *target.Cloud
+	// Evicter is set on a cloud that takes spot machines back without FIS.
+	Evicter target.Evicter
 	// Namespace and Labels go on the objects that a fault makes.
 	Namespace string
 	Labels    map[string]string
@@ -41,7 +43,9 @@ type Fault struct {
 	Wide bool
 
 	inCloud bool
-	undo    Undo
+	// byEviction, if set, takes the fault's place where there is an Evicter.
+	byEviction *Fault
+	undo       Undo
 	// check may be nil.
 	check, inject func(ctx context.Context, in *Injection) error
 	landed        func(ctx context.Context, in *Injection) (bool, error)
@@ -59,6 +63,9 @@ type Injection struct {
 
 // Prepare checks that a fault can run, and records its undo in the cluster. It breaks nothing.
 func Prepare(ctx context.Context, reach Reach, fault Fault) (*Injection, error) {
+	if fault.byEviction != nil && reach.Evicter != nil {
+		fault = *fault.byEviction
+	}
 	in := &Injection{Fault: fault, Reach: reach, ID: uuid.NewString()}
 	in.undo.Version, in.undo.ID = undoVersion, in.ID
 	if fault.inCloud && reach.Cloud == nil {

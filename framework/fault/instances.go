@@ -29,7 +29,7 @@ const (
 // SpotInterruption sends a rebalance recommendation and the warning at once, and terminates two minutes later.
 func SpotInterruption(nodes ...*corev1.Node) Fault {
 	return Fault{
-		Name: "a spot interruption", Nodes: nodes, inCloud: true, undo: Undo{Experiments: true},
+		Name: "a spot interruption", Nodes: nodes, inCloud: true, undo: Undo{Experiments: true}, byEviction: new(spotEviction(nodes)),
 		check: checkInstances(ThroughFIS, func(instance ec2types.Instance) string {
 			if instance.InstanceLifecycle != ec2types.InstanceLifecycleTypeSpot {
 				return "is not a spot instance"

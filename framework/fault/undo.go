@@ -9,13 +9,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
 	undoVersion = 1
+	undoKey     = "undo.json"
 	// tagFault, with an injection's id, is on whatever that made in the cloud.
 	tagFault = "shakedown.test/fault"
 )
@@ -32,6 +35,7 @@ type Undo struct {
 	Cordoned []string `json:"cordoned,omitempty"`
 	Tainted  []string `json:"tainted,omitempty"`
 	Patch    *Patch   `json:"patch,omitempty"`
+	Restore  *Restore `json:"restore,omitempty"`
 }
 
 // Patch is a JSON merge patch that restores a Deployment or a DaemonSet.
@@ -47,6 +51,62 @@ func (p *Patch) apply(ctx context.Context, reach Reach) error {
 	return client.IgnoreNotFound(reach.Kube.Patch(ctx, workload, client.RawPatch(types.MergePatchType, p.Merge)))
 }
 
+// Restore has the whole spec of an object that a drill or its remedy may change in any way.
+type Restore struct {
+	metav1.TypeMeta
+	Namespace string          `json:"namespace"`
+	Name      string          `json:"name"`
+	Spec      json.RawMessage `json:"spec"`
+}
+
+func (r *Restore) apply(ctx context.Context, reach Reach) error {
+	object := &metav1.PartialObjectMetadata{TypeMeta: r.TypeMeta, ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}
+	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, r.Spec)
+	return client.IgnoreNotFound(reach.Kube.Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch)))
+}
+
+// Remember records an undo that puts an object's spec back as it is now. The result injects nothing.
+func Remember(ctx context.Context, reach Reach, object client.Object) (*Injection, error) {
+	kind, err := reach.Kube.GroupVersionKindFor(object)
+	if err != nil {
+		return nil, err
+	}
+	// A Go type would drop the fields of a newer release.
+	whole := &unstructured.Unstructured{}
+	whole.SetGroupVersionKind(kind)
+	if err := reach.Kube.Get(ctx, client.ObjectKeyFromObject(object), whole); err != nil {
+		return nil, err
+	}
+	saved := &Restore{TypeMeta: metav1.TypeMeta{APIVersion: whole.GetAPIVersion(), Kind: kind.Kind}, Namespace: object.GetNamespace(), Name: object.GetName()}
+	if saved.Spec, err = json.Marshal(whole.Object["spec"]); err != nil {
+		return nil, err
+	}
+	return Prepare(ctx, reach, Fault{Name: "the changes to " + kind.Kind + " " + saved.Name, undo: Undo{Restore: saved}})
+}
+
+// Recorded returns the injections whose undo is still stored in the reach's namespace, the oldest first. They can only be undone.
+func Recorded(ctx context.Context, reach Reach) (all []*Injection, err error) {
+	var records corev1.ConfigMapList
+	if err := reach.Kube.List(ctx, &records, client.InNamespace(reach.Namespace), client.HasLabels{tagFault}); err != nil {
+		return nil, err
+	}
+	// Timestamps have only whole seconds, and a record is written once.
+	slices.SortFunc(records.Items, func(a, b corev1.ConfigMap) int {
+		order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+		return order
+	})
+	for _, record := range records.Items {
+		in := &Injection{Reach: reach, Fault: Fault{Name: "the fault of ConfigMap " + record.Name}}
+		if err := json.Unmarshal([]byte(record.Data[undoKey]), &in.undo); err != nil || in.undo.ID == "" {
+			return nil, fmt.Errorf("ConfigMap %s/%s holds no undo record that can be read", record.Namespace, record.Name)
+		} else if in.undo.Version != undoVersion {
+			return nil, fmt.Errorf("ConfigMap %s/%s has an undo record of version %d, which needs a newer shakedown", record.Namespace, record.Name, in.undo.Version)
+		}
+		all = append(all, in)
+	}
+	return all, nil
+}
+
 func (u Undo) configMap(reach Reach) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{
 		Namespace: reach.Namespace, Name: "undo-" + u.ID, Labels: labels.Merge(reach.Labels, labels.Set{tagFault: u.ID}),
@@ -59,7 +119,7 @@ func (u Undo) record(ctx context.Context, reach Reach) error {
 		return err
 	}
 	record := u.configMap(reach)
-	record.Data = map[string]string{"undo.json": string(encoded)}
+	record.Data = map[string]string{undoKey: string(encoded)}
 	if err := reach.Kube.Create(ctx, record); err != nil {
 		return fmt.Errorf("recording its undo: %w", err)
 	}
@@ -68,8 +128,14 @@ func (u Undo) record(ctx context.Context, reach Reach) error {
 
 // Revert may be called twice. It deletes the record last.
 func (u Undo) Revert(ctx context.Context, reach Reach) (err error) {
+	if (u.Experiments || u.Network) && reach.Cloud == nil {
+		return errors.New("it needs access to AWS")
+	}
 	if u.Experiments {
-		err = errors.Join(stopExperiments(ctx, reach, u.ID), deleteTemplates(ctx, reach, u.ID))
+		err = RemoveExperiments(ctx, reach, tagFault, u.ID)
+	}
+	if u.Restore != nil {
+		err = errors.Join(err, u.Restore.apply(ctx, reach))
 	}
 	if u.Network {
 		err = errors.Join(err, deleteNetwork(ctx, reach, u.ID))

@@ -74,8 +74,10 @@ type Cloud struct {
 // Target is a running cluster.
 type Target interface {
 	Describe() Description
-	// Kubeconfig is the path of the file that gives access.
+	// Kubeconfig gives access. It is a list of paths, as in KUBECONFIG.
 	Kubeconfig() string
+	// KubeContext is empty for the kubeconfig's current one.
+	KubeContext() string
 	// Kubectl is the path of the kubectl with which remedies are applied.
 	Kubectl() string
 	// Cloud is nil without access to AWS.

@@ -16,6 +16,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/target/cluster"
 	"github.com/shakedown/shakedown/internal/runner"
 	"github.com/shakedown/shakedown/reports"
 )
@@ -32,6 +33,8 @@ const (
 type door struct {
 	worker   runner.Worker
 	selected []framework.Spec
+	// timed is set where bursts must be kept apart from the other specs.
+	timed bool
 }
 
 // Register adds the specs to Ginkgo's tree, and returns the configuration to run them with.
@@ -40,7 +43,11 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 	go exitWithParent()
 	config, _ := ginkgo.GinkgoConfiguration()
 	if config.LabelFilter == "" {
-		config.LabelFilter = runner.DefaultFilter
+		config.LabelFilter = options.Filter()
+	}
+	onCluster := options.Target == cluster.Name
+	if onCluster && config.ParallelTotal > 1 {
+		t.Fatal("-p and --procs are for sandboxes; on a real cluster specs would disturb each other")
 	}
 	if config.Timeout == time.Hour {
 		config.Timeout = 24 * time.Hour // Ginkgo's default would cut a cold run short; every wait has its own budget.
@@ -48,17 +55,20 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 	// A second attempt would hide a flaky spec.
 	config.FailOnEmpty, config.FlakeAttempts = true, 0
 
-	d := &door{worker: runner.Worker{OnStep: func(step string) { ginkgo.By(step) }}}
-	for _, spec := range specs {
-		// Ginkgo shuffles containers, and its preview forgets specs that are outside one.
-		ginkgo.Describe(string(spec.Area)+":", func() {
-			title, body := spec.Title+" ["+spec.ID+"]", func(ctx ginkgo.SpecContext) { d.run(ctx, spec) }
-			if spec.Area == framework.Scale {
-				ginkgo.It(title, ginkgo.Label(spec.Labels()...), ginkgo.Serial, body)
-			} else {
-				ginkgo.It(title, ginkgo.Label(spec.Labels()...), body)
+	d := &door{timed: !onCluster, worker: runner.Worker{Progress: os.Stderr, OnStep: func(step string) { ginkgo.By(step) }}}
+	if onCluster {
+		// Left to itself, Ginkgo would leave a clean-up after 30 s.
+		config.GracePeriod = max(config.GracePeriod, time.Hour)
+		ginkgo.Describe("cluster:", ginkgo.Ordered, ginkgo.ContinueOnFailure, func() {
+			for _, spec := range slices.SortedStableFunc(slices.Values(specs), runner.BySmoke) {
+				d.add(spec)
 			}
 		})
+	} else {
+		for _, spec := range specs {
+			// Ginkgo shuffles containers, and its preview forgets specs that are outside one.
+			ginkgo.Describe(string(spec.Area)+":", func() { d.add(spec) })
+		}
 	}
 	ginkgo.SynchronizedBeforeSuite(func(ctx ginkgo.SpecContext) []byte {
 		plan, err := runner.Prepare(ctx, options, d.selected, os.Stderr)
@@ -70,6 +80,7 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 	}, func(encoded []byte) {
 		must(json.Unmarshal(encoded, &d.worker.Plan))
 		ginkgo.DeferCleanup(d.worker.Close)
+		ginkgo.DeferCleanup(d.worker.Release)
 	})
 	ginkgo.ReportAfterSuite("shakedown's reports", d.report)
 
@@ -81,6 +92,15 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 		t.Fatal("no spec matches the filters; `shakedown list` shows them all")
 	}
 	return config
+}
+
+func (d *door) add(spec framework.Spec) {
+	title, body := spec.Title+" ["+spec.ID+"]", func(ctx ginkgo.SpecContext) { d.run(ctx, spec) }
+	if spec.Area == framework.Scale && d.timed {
+		ginkgo.It(title, ginkgo.Label(spec.Labels()...), ginkgo.Serial, body)
+	} else {
+		ginkgo.It(title, ginkgo.Label(spec.Labels()...), body)
+	}
 }
 
 func must(err error) {

@@ -36,6 +36,12 @@ const (
 	LabelSpec = "shakedown.test/spec"
 )
 
+// RunPrefix starts the name of each namespace, pool and overlay that a run makes.
+const RunPrefix = "shakedown-"
+
+// StandInsMap, in kube-public, is how a sandbox tells a run from outside what is not real in it.
+const StandInsMap, StandInsKey = "shakedown-stand-ins", "names"
+
 // TaintCriticalAddons is the only taint that virt-handler tolerates by default.
 const TaintCriticalAddons = "CriticalAddonsOnly"
 

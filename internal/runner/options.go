@@ -18,6 +18,7 @@ import (
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework"
 	"github.com/shakedown/shakedown/framework/setup"
+	"github.com/shakedown/shakedown/framework/target/cluster"
 	"github.com/shakedown/shakedown/framework/target/sandbox"
 	"github.com/shakedown/shakedown/suites"
 	"github.com/shakedown/shakedown/suites/soak"
@@ -39,6 +40,15 @@ type Options struct {
 	Soak          framework.Parameters
 	Replay        string
 	Burst         framework.Burst
+	Cluster       ClusterOptions
+}
+
+// Filter is the label filter that holds when none is given.
+func (o *Options) Filter() string {
+	if o.Target == cluster.Name {
+		return framework.LabelSmoke
+	}
+	return DefaultFilter
 }
 
 // Specs lists what there is to select from.
@@ -62,7 +72,9 @@ func (o *Options) BindSandboxFlags(flags *pflag.FlagSet) {
 // BindFlags adds all flags.
 func (o *Options) BindFlags(flags *pflag.FlagSet) {
 	o.BindSandboxFlags(flags)
-	flags.StringVar(&o.Target, "target", sandbox.Name, "where specs run")
+	flags.StringVar(&o.Target, "target", sandbox.Name, "where specs run: sandbox, or cluster for a real one")
+	o.Cluster.Bind(flags)
+	o.Cluster.bindConsents(flags)
 	flags.StringVar(&o.UpgradeFrom, "upgrade-from", "", "rehearse the upgrade from this version or path to --karpenter and back, instead of the other specs")
 	flags.BoolVar(&o.WithoutFaults, "without-faults", false, "inject no fault, to see that every spec that needs one is then inconclusive")
 	flags.DurationVar(&o.Soak.Duration, "duration", 0, "soak: take no further step after this time")
@@ -79,12 +91,22 @@ func (o *Options) BindFlags(flags *pflag.FlagSet) {
 func BindGoFlags(flags *flag.FlagSet) *Options {
 	options, own := &Options{}, pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.BindFlags(own)
-	own.VisitAll(func(f *pflag.Flag) { flags.Var(f.Value, f.Name, f.Usage) })
+	own.VisitAll(func(f *pflag.Flag) {
+		// controller-runtime has added its own --kubeconfig.
+		if taken := flags.Lookup(f.Name); taken != nil {
+			taken.Value, taken.Usage = f.Value, f.Usage
+		} else {
+			flags.Var(f.Value, f.Name, f.Usage)
+		}
+	})
 	return options
 }
 
 // Flags writes the options that differ from their defaults as --name=value.
 func (o *Options) Flags() (flags []string) {
+	if o.Target == cluster.Name {
+		flags = append([]string{"--target=" + o.Target}, o.Cluster.flags()...)
+	}
 	for _, setup := range o.Setups {
 		flags = append(flags, "--setup="+setup)
 	}

@@ -3,8 +3,10 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime"
@@ -31,11 +33,20 @@ func DefaultWorkers() int {
 }
 
 // inOrder shuffles specs by a seed, and then puts the slow ones first so that workers end together.
-func inOrder(specs []framework.Spec, seed int64) []framework.Spec {
+// On a real cluster the smoke specs lead, in their own order.
+func (p *Plan) inOrder(specs []framework.Spec) []framework.Spec {
 	ordered := slices.Clone(specs)
-	rand.New(rand.NewPCG(uint64(seed), 0)).Shuffle(len(ordered), func(i, j int) { ordered[i], ordered[j] = ordered[j], ordered[i] })
+	rand.New(rand.NewPCG(uint64(p.Record.Seed), 0)).Shuffle(len(ordered), func(i, j int) { ordered[i], ordered[j] = ordered[j], ordered[i] })
 	slices.SortStableFunc(ordered, func(a, b framework.Spec) int { return cmp.Compare(b.Waits, a.Waits) })
+	if p.Cluster != nil {
+		slices.SortStableFunc(ordered, BySmoke)
+	}
 	return ordered
+}
+
+// BySmoke puts the smoke specs first, in their order.
+func BySmoke(a, b framework.Spec) int {
+	return cmp.Compare(cmp.Or(a.Smoke, math.MaxInt), cmp.Or(b.Smoke, math.MaxInt))
 }
 
 // An execution is the state that a run's workers share.
@@ -49,8 +60,13 @@ type execution struct {
 
 // Execute runs specs on several workers, and saves the reports after each. The error is what ended the run early.
 func (p *Plan) Execute(ctx context.Context, specs []framework.Spec, workers int, progress io.Writer) error {
+	e := &execution{plan: p, progress: progress}
+	if p.Cluster != nil {
+		fmt.Fprintf(progress, "running %s on %s, one at a time\n", text.Count(len(specs), "spec"), text.Printable(p.Cluster.Context))
+		return e.share(ctx, p.inOrder(specs), 1)
+	}
 	var together, bursts []framework.Spec
-	for _, spec := range inOrder(specs, p.Record.Seed) {
+	for _, spec := range p.inOrder(specs) {
 		if spec.Area == framework.Scale {
 			bursts = append(bursts, spec)
 		} else {
@@ -58,7 +74,6 @@ func (p *Plan) Execute(ctx context.Context, specs []framework.Spec, workers int,
 		}
 	}
 	fmt.Fprintf(progress, "running %s on %s, each with its own sandbox\n", text.Count(len(specs), "spec"), text.Count(max(min(workers, len(together)), 1), "worker"))
-	e := &execution{plan: p, progress: progress}
 	err := e.share(ctx, together, workers)
 	// A burst is timed, so it has the machine to itself.
 	for i := 0; err == nil && i < len(bursts); i++ {
@@ -78,13 +93,14 @@ func (e *execution) share(ctx context.Context, specs []framework.Spec, workers i
 	starting := make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 	group, ctx := errgroup.WithContext(ctx)
 	for range min(workers, len(specs)) {
-		group.Go(func() error {
-			worker := &Worker{Plan: e.plan}
-			if len(specs) == 1 {
+		group.Go(func() (failure error) {
+			worker := &Worker{Plan: e.plan, Progress: e.progress}
+			if len(specs) == 1 || e.plan.Cluster != nil {
 				// One spec may run for long, and its steps mix with no others.
 				worker.OnStep = func(step string) { fmt.Fprintln(e.progress, "  "+text.Printable(step)) }
 			}
 			defer worker.Close()
+			defer func() { failure = errors.Join(failure, worker.Release()) }()
 			for len(queue) > 0 && ctx.Err() == nil {
 				if !worker.Ready() {
 					worker.Close()

@@ -63,7 +63,7 @@ func one(of func(...*corev1.Node) fault.Fault) func(*corev1.Node) fault.Fault {
 }
 
 var (
-	spot         = loss{"spot", "a spot interruption", one(fault.SpotInterruption), karpv1.CapacityTypeSpot, false, []trait{usesFIS, shuns}}
+	spot         = loss{"spot", "a spot interruption", one(fault.SpotInterruption), karpv1.CapacityTypeSpot, false, []trait{needs(framework.SpotNotice), shuns}}
 	fisStop      = loss{"fis-stop", "FIS stops its instance", through(fault.ThroughFIS, fault.Stop), karpv1.CapacityTypeOnDemand, false, []trait{usesFIS, waits(220)}}
 	ec2Stop      = loss{"ec2-stop", "its instance is stopped", through(fault.ThroughEC2, fault.Stop), karpv1.CapacityTypeOnDemand, false, []trait{usesEC2, waits(220)}}
 	fisTerminate = loss{id: "fis-terminate", title: "FIS terminates its instance", fault: through(fault.ThroughFIS, fault.Terminate), traits: []trait{usesFIS, waits(100)}}

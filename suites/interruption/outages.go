@@ -21,8 +21,8 @@ func outageSpecs() []framework.Spec {
 	return []framework.Spec{
 		conformance("silent-kubelet", "A VM is neither restarted nor doubled while its kubelet is silent", silentKubelet, waits(45)),
 		conformance("dead-virt-handler", "A VM outlives its node's virt-handler, and the next one starts elsewhere", deadHandler),
-		conformance("zone-cut-off", "While a zone is cut off, a pod moves to another and a VM is not doubled", zoneCutOff, usesFIS, wide, waits(45)),
-		conformance("throttled-launch", "A VM gets one node once EC2 stops throttling Karpenter", throttledLaunch, usesFIS, wide),
+		conformance("zone-cut-off", "While a zone is cut off, a pod moves to another and a VM is not doubled", zoneCutOff, usesFIS, changes(framework.ZoneNetwork), waits(45)),
+		conformance("throttled-launch", "A VM gets one node once EC2 stops throttling Karpenter", throttledLaunch, usesFIS, changes(framework.KarpenterCalls)),
 	}
 }
 

@@ -17,9 +17,10 @@ import (
 func deviceDrills() []framework.Spec {
 	return []framework.Spec{
 		drill("drill-no-overlay", "Without a NodeOverlay, a VM gets no node", fixtures.Linux, noOverlay, framework.AllOverlays),
-		drill("drill-overlay-gate-off", "With the NodeOverlay feature gate off, a VM gets no node", fixtures.Linux, overlayGateOff, framework.KarpenterDeployment),
+		drill("drill-overlay-gate-off", "With the NodeOverlay feature gate off, a VM gets no node", fixtures.Linux, overlayGateOff,
+			framework.AllProvisioning, framework.KarpenterDeployment),
 		drill("drill-devices-never-register", "An overlay that promises KVM where there is none launches a node that never initializes",
-			fixtures.Linux, devicesNeverRegister),
+			fixtures.Linux, devicesNeverRegister, framework.AllProvisioning),
 	}
 }
 

@@ -35,11 +35,14 @@ func drill(id, title string, guest fixtures.Guest, run body, changes ...framewor
 	}
 }
 
-// fillCluster leaves the pools with one node, which runs a VM and has no room for another.
+// fillCluster runs one VM, and leaves the pools no room for another.
 func fillCluster(ctx context.Context, f *framework.Framework, pools framework.Pools) *virtv1.VirtualMachineInstance {
 	f.By("filling a node, so that only Karpenter can make room")
 	resident := f.WaitForRunning(ctx, f.StartVM(ctx, fixtures.LinuxVM("resident", fixtures.On(pools.Placement))), target.BudgetNewNode)
-	f.Fill(ctx, pools, resident.Status.NodeName)
+	// The smoke specs inherit nodes.
+	for _, node := range f.Nodes(ctx) {
+		f.Fill(ctx, pools, node.Name)
+	}
 	return resident
 }
 

@@ -33,8 +33,12 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		return err
 	}
 
+	audit, err := s.auditArgs()
+	if err != nil {
+		return err
+	}
 	pki := func(file string) string { return s.path("pki", file) }
-	if _, err := s.start(component{program: upstream.APIServer, args: []string{
+	if _, err := s.start(component{program: upstream.APIServer, args: append([]string{
 		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.ports.apiServer),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + pki("server.crt"), "--tls-private-key-file=" + pki("server.key"), "--client-ca-file=" + pki("ca.crt"),
@@ -48,7 +52,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		"--kubelet-certificate-authority=" + pki("ca.crt"), "--kubelet-preferred-address-types=InternalIP",
 		"--authorization-mode=RBAC", "--allow-privileged", "--disable-admission-plugins=ServiceAccount",
 		"--enable-priority-and-fairness=false", "--event-ttl=10m", featureGates,
-	}}); err != nil {
+	}, audit...)}); err != nil {
 		return err
 	}
 	httpClient, err := rest.HTTPClientFor(s.admin)

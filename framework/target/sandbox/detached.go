@@ -49,13 +49,14 @@ func (b *Blueprint) Hold(ctx context.Context, announce func(Held) error) error {
 	if err := held.save(record); err != nil {
 		return err
 	}
+	b.Audited = true
 	s, err := b.Start(ctx)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
 	held.Kubeconfig, held.Kubectl, held.AWSEndpoint = s.Kubeconfig(), s.Kubectl(), s.AWSEndpoint()
-	if err := errors.Join(held.save(record), announce(held)); err != nil {
+	if err := errors.Join(s.nameStandIns(ctx), held.save(record), announce(held)); err != nil {
 		return err
 	}
 	select {

@@ -78,6 +78,8 @@ type Blueprint struct {
 	Old             *Release
 	KarpenterMemory resource.Quantity
 	Burst           Burst
+	// Audited has every write to the API server and every call to the cloud logged, in audit.log and cloud.log.
+	Audited bool
 }
 
 // Prepare checks the options and builds the programs that are not cached yet.
@@ -206,6 +208,9 @@ func (s *Sandbox) path(elements ...string) string {
 
 // Kubeconfig is the path of an administrator's kubeconfig.
 func (s *Sandbox) Kubeconfig() string { return s.kubeconfigOf(adminUser) }
+
+// KubeContext is empty: the kubeconfig has only one.
+func (*Sandbox) KubeContext() string { return "" }
 
 // Kubectl is the path of a kubectl that matches the API server.
 func (s *Sandbox) Kubectl() string { return s.Programs.Paths[upstream.Kubectl] }

@@ -81,7 +81,12 @@ func (s *Sandbox) startStandIns(ctx context.Context) error {
 	if err := errors.Join(csi.Add(mgr), s.client.Create(ctx, csi.DefaultClass())); err != nil {
 		return err
 	}
+	calls, err := s.callLog()
+	if err != nil {
+		return err
+	}
 	cloud := aws.New(aws.Options{
+		CallLog:   calls,
 		BootDelay: bootDelay, MetalBootDelay: metalBootDelay, Minute: minuteInCloud, Lag: cloudLag,
 		Machines: instances{nodes, !s.Burst.hasVMStack()}, FamilyWithoutQuota: s.Cloud().FamilyWithoutQuota,
 		KubernetesVersion: semver.MajorMinor(upstream.KubernetesVersion)[1:], ClusterEndpoint: s.apiServerURL(),

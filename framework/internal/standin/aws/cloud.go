@@ -4,6 +4,7 @@ package aws
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -45,6 +46,8 @@ type Options struct {
 	KubernetesVersion  string
 	ClusterEndpoint    string
 	Machines           Machines
+	// CallLog, if set, gets a line for each call that is not Karpenter's.
+	CallLog io.Writer
 }
 
 // Cloud is one region of one account.
@@ -75,6 +78,7 @@ func New(options Options) *Cloud {
 func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	const iamVersion = "2010-05-08"
 	operation, isSQS := strings.CutPrefix(r.Header.Get("X-Amz-Target"), "AmazonSQS.")
+	c.logCall(r)
 	switch {
 	case isSQS:
 		c.queue.serve(w, r, operation)
@@ -84,6 +88,8 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.fis.ServeHTTP(w, r)
 	case r.ParseForm() != nil || r.PostForm.Get("Action") == "":
 		writeJSONError(w, http.StatusBadRequest, "UnknownOperationException", "the AWS stand-in does not serve this call")
+	case r.PostForm.Get("Action") == "GetCallerIdentity":
+		serveCallerIdentity(w, r)
 	case r.PostForm.Get("Version") == iamVersion:
 		serveIAM(w, query(r.PostForm))
 	default:

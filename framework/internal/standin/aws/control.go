@@ -35,7 +35,7 @@ func serveIAM(w http.ResponseWriter, q query) {
 		_ = encoder.Encode(struct {
 			XMLName xml.Name `xml:"ErrorResponse"`
 			Error   apiError `xml:"Error"`
-		}{Error: apiError{"InvalidAction", "The AWS stand-in does not serve " + action + "; give the node class an instanceProfile."}})
+		}{Error: apiError{"InvalidAction", "The AWS stand-in does not serve " + action + ". A node class needs an instanceProfile here."}})
 	}
 }
 

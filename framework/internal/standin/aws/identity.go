@@ -1,7 +1,10 @@
 package aws
 
 import (
+	"bytes"
+	"encoding/xml"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 )
@@ -37,4 +40,23 @@ func mayPass(caller, profile string) error {
 	}
 	return apiError{"UnauthorizedOperation", fmt.Sprintf("You are not authorized to perform this operation. User: arn:aws:sts::%s:assumed-role/%s/controller "+
 		"is not authorized to perform: iam:PassRole on resource: %s because no identity-based policy allows the iam:PassRole action.", Account, KarpenterKey, rolePrefix+profile)}
+}
+
+func serveCallerIdentity(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/xml")
+	_ = xml.NewEncoder(w).Encode(struct {
+		XMLName xml.Name `xml:"GetCallerIdentityResponse"`
+		ARN     string   `xml:"GetCallerIdentityResult>Arn"`
+		Account string   `xml:"GetCallerIdentityResult>Account"`
+	}{ARN: "arn:aws:sts::" + Account + ":assumed-role/" + strings.TrimPrefix(roleOf(r), rolePrefix) + "/session", Account: Account})
+}
+
+// logCall writes the caller's role, the method, the path and the quoted body.
+func (c *Cloud) logCall(r *http.Request) {
+	if c.options.CallLog == nil || roleOf(r) == KarpenterRole {
+		return
+	}
+	body, _ := io.ReadAll(r.Body) // A cut body fails the call itself.
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	fmt.Fprintf(c.options.CallLog, "%s %s %s %q\n", roleOf(r), r.Method, r.URL.EscapedPath(), body)
 }

@@ -1,0 +1,9 @@
+// Package deploy holds the manifests and policies that give shakedown its rights. A run checks its own against them.
+package deploy
+
+import "embed"
+
+// Files has this folder's manifests and policies.
+//
+//go:embed *.yaml iam/*.json
+var Files embed.FS

@@ -1,0 +1,16 @@
+# What --allow-shared-controllers needs besides run.yaml. Change the namespace if Karpenter or kube-ovn runs elsewhere.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: shakedown-controllers, namespace: kube-system}
+rules:
+  - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter, kube-ovn-controller]}
+  - {apiGroups: [apps], verbs: [patch], resources: [daemonsets], resourceNames: [kube-ovn-cni]}
+  - {apiGroups: [""], verbs: [delete], resources: [pods]}
+  # Karpenter's metrics.
+  - {apiGroups: [""], verbs: [get], resources: [pods/proxy]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: shakedown-controllers, namespace: kube-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shakedown-controllers}
+subjects: [{kind: Group, name: shakedown-runs}, {kind: ServiceAccount, name: run, namespace: shakedown}]

@@ -1,0 +1,153 @@
+// Package cluster is the target for somebody's real cluster, which others use too.
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/text"
+)
+
+// Name is the target's name.
+const Name = "cluster"
+
+const callTimeout = 30 * time.Second
+
+// Options say which cluster, and on what terms. They survive JSON.
+type Options struct {
+	// Kubeconfig is empty for kubectl's default. Context is required, so that no run lands on a cluster by accident.
+	Kubeconfig, Context string
+	// Kubectl is empty for the one on the PATH.
+	Kubectl  string
+	Config   Config
+	Consents []target.Consent
+}
+
+// Cluster is an open connection. It changes nothing until it is claimed.
+type Cluster struct {
+	options     Options
+	paths       string
+	client      client.Client
+	description target.Description
+	cloud       *target.Cloud
+	provider    target.Provider
+	// Notes say what could not be found out or checked.
+	Notes []string
+
+	ctx, halted context.Context
+	fail, halt  context.CancelCauseFunc
+	release     func()
+}
+
+var (
+	_ target.Target = (*Cluster)(nil)
+	_ target.Shared = (*Cluster)(nil)
+)
+
+// Open connects, finds out what the cluster runs, and checks the caller's rights. The context bounds only that.
+func Open(ctx context.Context, options Options) (*Cluster, error) {
+	kube.SilenceClientLogs()
+	c := &Cluster{options: options, release: func() {}}
+	c.paths = cmp.Or(options.Kubeconfig, strings.Join(clientcmd.NewDefaultClientConfigLoadingRules().Precedence, string(os.PathListSeparator)))
+	if err := c.checkContext(); err != nil {
+		return nil, err
+	}
+	config, err := kube.LoadConfig(c.paths, options.Context)
+	if err != nil {
+		return nil, err
+	}
+	config.Timeout = callTimeout
+	if c.client, err = client.New(config, client.Options{Scheme: kube.Scheme()}); err != nil {
+		return nil, err
+	}
+	version, err := discovery.NewDiscoveryClientForConfigOrDie(config).ServerVersion()
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the cluster of context %s: %w", options.Context, err)
+	}
+	c.description = target.Description{Name: Name, Cluster: options.Context, Versions: map[string]string{"kubernetes": version.GitVersion}, StandIns: []string{}}
+	c.ctx, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
+	c.halted, c.halt = context.WithCancelCause(c.ctx)
+	for _, step := range []func(context.Context) error{c.checkRBAC, c.discover, c.connectCloud} {
+		if err := step(ctx); err != nil {
+			c.Close()
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *Cluster) checkContext() error {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: c.options.Kubeconfig, Precedence: filepath.SplitList(c.paths)}
+	merged, err := rules.Load()
+	switch {
+	case err != nil:
+		return fmt.Errorf("reading the kubeconfig: %w", err)
+	case merged.Contexts[c.options.Context] != nil:
+		return nil
+	case len(merged.Contexts) == 0:
+		return errors.New("no cluster is configured: set KUBECONFIG or --kubeconfig, and name one with --context")
+	}
+	problem := fmt.Sprintf("there is no context %q", c.options.Context)
+	if c.options.Context == "" {
+		problem = "name the cluster with --context, since the current one is never assumed"
+	}
+	return fmt.Errorf("%s; the kubeconfig has %s", problem, text.List(slices.Sorted(maps.Keys(merged.Contexts))))
+}
+
+// Describe implements target.Target.
+func (c *Cluster) Describe() target.Description { return c.description }
+
+// Kubeconfig implements target.Target.
+func (c *Cluster) Kubeconfig() string { return c.paths }
+
+// KubeContext implements target.Target.
+func (c *Cluster) KubeContext() string { return c.options.Context }
+
+// Kubectl implements target.Target.
+func (c *Cluster) Kubectl() string { return cmp.Or(c.options.Kubectl, "kubectl") }
+
+// Cloud implements target.Target.
+func (c *Cluster) Cloud() *target.Cloud { return c.cloud }
+
+// Budget implements target.Target.
+func (c *Cluster) Budget(name target.Budget) time.Duration {
+	return cmp.Or(c.options.Config.Budgets[name].Duration, defaultBudgets[name])
+}
+
+// Disposable is false.
+func (*Cluster) Disposable() bool { return false }
+
+// Context ends when the Lease is lost, as it is with the API server or the credentials.
+func (c *Cluster) Context() context.Context { return c.ctx }
+
+// Terms implements target.Shared.
+func (c *Cluster) Terms() target.Terms { return c.options.Config.terms(c.options.Consents) }
+
+// Provider implements target.Shared.
+func (c *Cluster) Provider() target.Provider { return c.provider }
+
+// Halt implements target.Shared.
+func (c *Cluster) Halt(cause error) { c.halt(cause) }
+
+// Halted implements target.Shared.
+func (c *Cluster) Halted() context.Context { return c.halted }
+
+// Close gives up the Lease.
+func (c *Cluster) Close() {
+	c.fail(errors.New("the connection to the cluster was closed"))
+	c.release()
+}

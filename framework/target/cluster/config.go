@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	yamlv3 "go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/shakedown/shakedown/framework/internal/strict"
+	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/text"
+)
+
+// ConfigVersion is the version of the configuration file.
+const ConfigVersion = 1
+
+// Config is the content of the file that --config names. deploy/config.schema.json says what each key means.
+type Config struct {
+	Version  int                               `json:"version"`
+	Pools    []string                          `json:"pools,omitempty"`
+	TaintKey string                            `json:"taintKey,omitempty"`
+	Images   Images                            `json:"images,omitzero"`
+	AWS      *AWS                              `json:"aws,omitempty"`
+	Azure    *Azure                            `json:"azure,omitempty"`
+	Budgets  map[target.Budget]metav1.Duration `json:"budgets,omitempty"`
+	Caps     Caps                              `json:"caps,omitzero"`
+}
+
+// Images are the guests' container disks.
+type Images struct {
+	Linux   string `json:"linux,omitempty"`
+	Windows string `json:"windows,omitempty"`
+}
+
+// AWS says where the nodes are. The credentials are those of the aws command.
+type AWS struct {
+	Region        string `json:"region,omitempty"`
+	FISRole       string `json:"fisRole,omitempty"`
+	KarpenterRole string `json:"karpenterRole,omitempty"`
+}
+
+// Azure says where the nodes are. The credentials are the SDK's default ones.
+type Azure struct {
+	Subscription      string `json:"subscription"`
+	NodeResourceGroup string `json:"nodeResourceGroup"`
+}
+
+// Caps are nil where the default holds.
+type Caps struct {
+	Nodes   *int             `json:"nodes,omitempty"`
+	Time    *metav1.Duration `json:"time,omitempty"`
+	Dollars *float64         `json:"dollars,omitempty"`
+}
+
+// Metal takes up to 20 minutes to boot, and about as long to end.
+var defaultBudgets = map[target.Budget]time.Duration{
+	target.BudgetController: 3 * time.Minute, target.BudgetVMOnExistingNode: 10 * time.Minute, target.BudgetNewNode: 30 * time.Minute,
+	target.BudgetDevices: 5 * time.Minute, target.BudgetNodeRemoval: 30 * time.Minute, target.BudgetFault: 5 * time.Minute,
+	target.BudgetOutage: 2 * time.Minute, target.BudgetRecovery: 45 * time.Minute, target.BudgetNoProgress: 5 * time.Minute,
+	target.BudgetNoAddress: time.Minute, target.BudgetProgress: 30 * time.Minute, target.BudgetLull: 5 * time.Minute,
+}
+
+// ReadConfig returns the defaults for an empty path.
+func ReadConfig(path string) (Config, error) {
+	if path == "" {
+		return Config{Version: ConfigVersion}, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, fmt.Errorf("--config: %w", err)
+	}
+	config, err := parseConfig(content)
+	if err != nil {
+		return config, fmt.Errorf("--config %s: %w", path, err)
+	}
+	return config, nil
+}
+
+func parseConfig(content []byte) (config Config, err error) {
+	if err := checkOneDocument(content); err != nil {
+		return config, err
+	}
+	var head struct{ Version int }
+	if yaml.Unmarshal(content, &head) == nil && head.Version > ConfigVersion {
+		return config, fmt.Errorf("it has version %d, which needs a newer shakedown", head.Version)
+	}
+	if mistake := strict.Check(content, reflect.TypeFor[Config]()); mistake != nil {
+		return config, fmt.Errorf("line %d: %w", mistake.Line, mistake)
+	}
+	if err := yaml.UnmarshalStrict(content, &config); err != nil {
+		return config, err
+	}
+	return config, config.validate()
+}
+
+func (c Config) validate() error {
+	var problems []string
+	require := func(holds bool, problem string) {
+		if !holds {
+			problems = append(problems, problem)
+		}
+	}
+	require(c.Version == ConfigVersion, fmt.Sprint("version: it must be ", ConfigVersion))
+	require(c.Pools == nil || len(c.Pools) > 0, "pools: name one at least, or leave the key out for all")
+	for _, pool := range c.Pools {
+		require(len(validation.IsDNS1123Subdomain(pool)) == 0, fmt.Sprintf("pools: %q cannot be the name of a NodePool", pool))
+	}
+	require(c.TaintKey == "" || len(validation.IsQualifiedName(c.TaintKey)) == 0, fmt.Sprintf("taintKey: %q cannot be the key of a taint", c.TaintKey))
+	for _, name := range slices.Sorted(maps.Keys(c.Budgets)) {
+		require(defaultBudgets[name] > 0, fmt.Sprintf("budgets: %q is none of %s", name, text.List(slices.Sorted(maps.Keys(defaultBudgets)))))
+		require(c.Budgets[name].Duration > 0, fmt.Sprintf("budgets.%s: it must be more than zero", name))
+	}
+	caps := c.caps()
+	require(caps.Nodes > 0 && caps.Time > 0 && caps.Dollars > 0, "caps: each must be more than zero")
+	require(c.AWS == nil || c.Azure == nil, "aws and azure: a cluster is in only one of them")
+	if c.AWS != nil {
+		require(c.AWS.FISRole == "" || arn.IsARN(c.AWS.FISRole), "aws.fisRole: it must be an ARN")
+		require(c.AWS.KarpenterRole == "" || arn.IsARN(c.AWS.KarpenterRole), "aws.karpenterRole: it must be an ARN")
+	}
+	require(c.Azure == nil || (c.Azure.Subscription != "" && c.Azure.NodeResourceGroup != ""), "azure: it needs both subscription and nodeResourceGroup")
+	if problems != nil {
+		return errors.New(strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+func (c Config) caps() target.Caps {
+	return target.Caps{
+		Nodes: *cmp.Or(c.Caps.Nodes, new(3)), Time: cmp.Or(c.Caps.Time, &metav1.Duration{Duration: 3 * time.Hour}).Duration, Dollars: *cmp.Or(c.Caps.Dollars, new(50.0)),
+	}
+}
+
+func (c Config) terms(consents []target.Consent) target.Terms {
+	return target.Terms{
+		Pools: c.Pools, TaintKey: cmp.Or(c.TaintKey, kube.TaintCriticalAddons), LinuxImage: c.Images.Linux, WindowsImage: cmp.Or(c.Images.Windows, c.Images.Linux),
+		Caps: c.caps(), Consents: consents,
+	}
+}
+
+// checkOneDocument refuses a second document, whose caps would be lost without a word.
+func checkOneDocument(content []byte) error {
+	documents := yamlv3.NewDecoder(bytes.NewReader(content))
+	for count := 0; ; count++ {
+		var document yamlv3.Node
+		switch err := documents.Decode(&document); {
+		case errors.Is(err, io.EOF) && count == 0:
+			return errors.New("it is empty")
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case count > 0 && document.Content[0].Tag != "!!null":
+			return fmt.Errorf("line %d: a second document starts here, and there must be only one", document.Line)
+		}
+	}
+}

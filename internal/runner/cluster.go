@@ -1,0 +1,156 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/framework/target/cluster"
+	"github.com/shakedown/shakedown/framework/target/sandbox"
+	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
+)
+
+// ClusterOptions are the flags for a real cluster.
+type ClusterOptions struct {
+	Kubeconfig, Context, Config string
+	Zone, Controllers, Settings bool
+}
+
+// Bind adds the flags that choose the cluster.
+func (o *ClusterOptions) Bind(flags *pflag.FlagSet) {
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "cluster: path of the kubeconfig")
+	flags.StringVar(&o.Context, "context", "", "cluster: the kubeconfig's context; the current one is never assumed")
+	flags.StringVar(&o.Config, "config", "", "cluster: file with the pools to copy, the taint, images, cloud, budgets and caps")
+}
+
+func (o *ClusterOptions) bindConsents(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.Zone, string(target.ConsentZone), false, "cluster: let specs cut off a whole zone, with everyone's nodes in it")
+	flags.BoolVar(&o.Controllers, string(target.ConsentControllers), false, "cluster: let specs restart, change or starve Karpenter and kube-ovn")
+	flags.BoolVar(&o.Settings, string(target.ConsentSettings), false, "cluster: let specs change KubeVirt's settings")
+}
+
+func (o *ClusterOptions) consents() (given []target.Consent) {
+	for consent, set := range map[target.Consent]bool{target.ConsentZone: o.Zone, target.ConsentControllers: o.Controllers, target.ConsentSettings: o.Settings} {
+		if set {
+			given = append(given, consent)
+		}
+	}
+	slices.Sort(given)
+	return given
+}
+
+func (o *ClusterOptions) flags() (flags []string) {
+	for _, flag := range [][2]string{{"kubeconfig", o.Kubeconfig}, {"context", o.Context}, {"config", o.Config}} {
+		if flag[1] != "" {
+			flags = append(flags, "--"+flag[0]+"="+flag[1])
+		}
+	}
+	for _, consent := range o.consents() {
+		flags = append(flags, "--"+string(consent))
+	}
+	return flags
+}
+
+func (o *ClusterOptions) load() (cluster.Options, error) {
+	config, err := cluster.ReadConfig(o.Config)
+	return cluster.Options{Kubeconfig: o.Kubeconfig, Context: o.Context, Config: config, Consents: o.consents()}, err
+}
+
+// connect changes nothing. The caller closes the cluster.
+func connect(ctx context.Context, options cluster.Options, session framework.Options) (*cluster.Cluster, *framework.Session, error) {
+	opened, err := cluster.Open(ctx, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	connected, err := framework.Connect(ctx, opened, session)
+	if err != nil {
+		opened.Close()
+		return nil, nil, err
+	}
+	return opened, connected, nil
+}
+
+// prepareCluster refuses all that it can before anything is changed.
+func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []framework.Spec, progress io.Writer) error {
+	_, byDefault := sandbox.KarpenterVersions()
+	programs := slices.DeleteFunc(slices.Collect(maps.Keys(options.Programs)), func(name string) bool { return name == "kubectl" })
+	if options.Setups != nil || options.Karpenter != byDefault || options.Memory != "" || options.UpgradeFrom != "" || len(programs) > 0 {
+		return errors.New("--setup, --karpenter, --karpenter-memory, --upgrade-from and --program are for a sandbox; a real cluster is tested as it is")
+	}
+	wanted, err := options.Cluster.load()
+	if err != nil {
+		return err
+	}
+	wanted.Kubectl = options.Programs["kubectl"]
+	opened, session, err := connect(ctx, wanted, framework.Options{RunID: p.Record.ID})
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	for _, note := range opened.Notes {
+		fmt.Fprint(progress, text.Printable(text.Wrap("note: ", note)))
+	}
+	p.Cluster, p.caps = &wanted, opened.Terms().Caps
+	p.preview, err = session.Preview(ctx, specs)
+	p.Record.Target, p.Record.Setup = reports.Target(opened.Describe()), reports.Setup{Name: "the cluster's own", Digest: p.preview.Digest}
+	return err
+}
+
+func announceWait(progress io.Writer) func(string, time.Duration) {
+	return func(holder string, longest time.Duration) {
+		fmt.Fprintf(progress, "%s has the Lease; watching for up to %s whether it is alive\n", text.Printable(holder), longest)
+	}
+}
+
+func (o *ClusterOptions) sweepCommand() string {
+	command := "shakedown sweep --context " + text.ShellWord(o.Context)
+	if o.Kubeconfig != "" {
+		command += " --kubeconfig " + text.ShellWord(o.Kubeconfig)
+	}
+	if o.Config != "" {
+		command += " --config " + text.ShellWord(o.Config)
+	}
+	return command
+}
+
+func (w *Worker) startCluster(ctx context.Context) error {
+	if w.session != nil {
+		return nil
+	}
+	opened, session, err := connect(ctx, *w.Plan.Cluster, w.sessionOptions())
+	if err != nil {
+		return err
+	}
+	w.cluster = opened
+	if err := opened.Claim(ctx, "run "+w.Plan.Record.ID, announceWait(w.Progress)); err != nil {
+		return err
+	}
+	leftovers, err := session.Leftovers(ctx)
+	if err == nil && len(leftovers) > 0 {
+		return fmt.Errorf("an earlier run has left %s behind; `%s` removes that", text.List(leftovers), w.Plan.SweepCommand)
+	} else if err == nil {
+		w.session = session
+	}
+	return err
+}
+
+// clusterTrouble is why no further spec may run on a real cluster, or nil.
+func (w *Worker) clusterTrouble() error {
+	cause := context.Cause(w.cluster.Halted())
+	if w.session.Clean() {
+		return cause
+	}
+	if w.cluster.Context().Err() == nil {
+		cause = errors.Join(cause, errors.New("the clean-up failed: "+w.session.Litter()))
+	}
+	return fmt.Errorf("%w\nnodes may be left running; `%s` removes them", cause, w.Plan.SweepCommand)
+}

@@ -1,0 +1,40 @@
+package runner
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/text"
+)
+
+// DryRun says all that a run on a real cluster would do.
+func (p *Plan) DryRun(specs []framework.Spec) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "A run on %s would hold the Lease kube-system/shakedown-run. Nothing has been changed.\n", p.Cluster.Context)
+	for _, pool := range p.preview.Copies {
+		fmt.Fprintf(&out, "\nThe copy of NodePool %s differs from it in this, at most:\n%s", pool.Source, text.Indent("  ", strings.TrimSpace(pool.Differences)))
+	}
+	fmt.Fprint(&out, "\n", text.Wrap("", "Each spec has a namespace "+kube.RunPrefix+"RUN-SPEC with a RoleBinding, and a ConfigMap for each fault's undo. "+
+		"The smoke specs share theirs, and their pools and nodes. This is what each did in a sandbox, whose pools have other names:"))
+	for _, spec := range p.inOrder(specs) {
+		fmt.Fprintf(&out, "\n%s: %s\n", spec.ID, spec.Title)
+		if reason := p.preview.Skips[spec.ID]; reason != "" {
+			out.WriteString(text.Wrap("  skipped: ", reason))
+			continue
+		}
+		out.WriteString(text.Wrap("  makes:   ", strings.Join(spec.Footprint.Objects, ", ")))
+		for _, fault := range spec.Footprint.Faults {
+			out.WriteString(text.Wrap("  injects: ", fault))
+		}
+		for _, state := range spec.Changes {
+			out.WriteString(text.Wrap("  changes: ", string(state)))
+		}
+		fmt.Fprintf(&out, "  nodes:   %d\n", spec.Footprint.Nodes)
+	}
+	hours := p.caps.Time.Hours()
+	fmt.Fprint(&out, "\n", text.Wrap("At most: ", fmt.Sprintf("%s at once, %.3g hours and %.2f dollars, and then the time and cost of removing those nodes. The dearest type costs %.2f dollars an hour.",
+		text.Count(p.caps.Nodes, "node"), hours, min(p.caps.Dollars, float64(p.caps.Nodes)*hours*p.preview.HourlyPrice), p.preview.HourlyPrice)))
+	return text.Printable(out.String())
+}

@@ -1,0 +1,54 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/internal/text"
+)
+
+// Sweep removes what dead runs have left on a cluster. It refuses while a run is alive there.
+func Sweep(ctx context.Context, options ClusterOptions, dryRun bool, out, progress io.Writer) error {
+	wanted, err := options.load()
+	if err != nil {
+		return err
+	}
+	opened, session, err := connect(ctx, wanted, framework.Options{})
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	if !dryRun {
+		if err := opened.Claim(ctx, "a sweep", announceWait(progress)); err != nil {
+			return fmt.Errorf("nothing was swept: %w", err)
+		}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(opened.Context(), func() { cancel(context.Cause(opened.Context())) })()
+	leftovers, failures := session.Leftovers(ctx)
+	for _, namespace := range leftovers {
+		if dryRun {
+			fmt.Fprintln(out, "found", namespace)
+			continue
+		}
+		fmt.Fprintln(progress, "sweeping", namespace)
+		if err := session.Sweep(ctx, namespace); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", namespace, err))
+		} else {
+			fmt.Fprintln(out, "swept", namespace)
+		}
+	}
+	switch {
+	case failures != nil:
+		return errors.Join(context.Cause(ctx), failures)
+	case len(leftovers) == 0:
+		fmt.Fprintln(out, "no run has left anything")
+	case opened.Provider() == nil:
+		fmt.Fprint(progress, text.Wrap("note: ", "Without access to the cloud, machines that Karpenter has lost track of were not looked for."))
+	}
+	return nil
+}
