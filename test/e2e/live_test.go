@@ -63,7 +63,8 @@ func TestALiveClusterIsDiagnosedCollectedAndWatched(t *testing.T) {
 
 	lab, _ := filepath.Abs("testdata/stuck-lab.yaml")
 	shipped, _ := filepath.Abs("../../deploy/watch.yaml")
-	u.expect(0, kubectl, "apply", "--warnings-as-errors", "-f", shipped, "-f", lab)
+	rights, _ := filepath.Abs("../../deploy/read.yaml")
+	u.expect(0, kubectl, "apply", "--warnings-as-errors", "-f", rights, "-f", shipped, "-f", lab)
 	u.expect(0, kubectl, "-n", "lab", "wait", "vm/big", "--for=jsonpath={.status.printableStatus}=ErrorUnschedulable", "--timeout=2m")
 	diagnosed := func(args ...string) finding.Report {
 		report := decode[finding.Report](t, u.expect(1, binary, append([]string{"diagnose", "-o", "json"}, args...)...).stdout)

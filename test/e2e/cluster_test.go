@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"flag"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/shakedown/shakedown/reports"
+)
+
+var (
+	kills    = flag.Int("kills", 1, "how many runs are killed and swept")
+	everyone = flag.Bool("conformance", false, "run all conformance specs on the cluster, not only a few")
+)
+
+func TestARunOnSomebodysClusterTouchesOnlyItsOwn(t *testing.T) {
+	t.Parallel()
+	g, p := NewWithT(t), newProduction(t)
+	before := p.state()
+
+	g.Expect(p.expect(0, binary, p.run("--dry-run")...).stdout).To(And(
+		ContainSubstring("The copy of NodePool vms"), ContainSubstring("CriticalAddonsOnly"), ContainSubstring("injects: "), ContainSubstring("At most: 12 nodes")))
+	inCluster, inCloud := p.writes()
+	g.Expect(inCluster).To(BeEmpty())
+	g.Expect(inCloud).To(BeEmpty())
+
+	selection := []string{"--label-filter=conformance", "--focus=^(linux-first-start|linux-restart|pod-spot-only-node)$"}
+	if *everyone {
+		selection = []string{"--label-filter=conformance && !soak && !scale"}
+	}
+	t.Log(p.exec(binary, p.run(selection...)...).stdout)
+	g.Expect(p.record().Target.StandIns).To(ContainElement("EC2"))
+	g.Expect(p.record().Specs).To(And(ContainElement(HaveField("Verdict", reports.Passed)), HaveEach(Or(
+		HaveField("Verdict", reports.Passed), And(HaveField("Verdict", reports.Skipped), HaveField("Reason", ContainSubstring("--allow-"))),
+	))))
+	p.expectUntouched(before)
+	g.Expect(p.exec(p.kubectl, "--kubeconfig", p.login, "delete", "nodepool", "vms").stderr).To(ContainSubstring("only what its runs have made"))
+}
+
+func TestSweepRestoresTheClusterAfterAKill(t *testing.T) {
+	t.Parallel()
+	g, p := NewWithT(t), newProduction(t)
+	before, seeded := p.state(), rand.New(rand.NewPCG(1, 0))
+	points := []string{"injecting ", "starting ", "running 1 spec"}
+	for i := range *kills {
+		run, rest := p.startUntil(points[i%len(points)], p.run("--label-filter=interruption", "--focus=^linux-migrates-on-spot$")...)
+		if i == 0 {
+			g.Expect(p.expect(2, binary, p.sweep()...).stderr).To(ContainSubstring("in use by run"))
+		}
+		// The pause is the test's input: it places the kill.
+		<-time.After(time.Duration(seeded.Int64N(int64(4 * time.Second))))
+		g.Expect(run.Process.Kill()).To(Succeed())
+		rest()
+		t.Log(p.expect(0, binary, p.sweep()...).stdout)
+		g.Expect(p.state()).To(ConsistOf(before), "after kill %d", i)
+	}
+	g.Expect(p.expect(0, binary, p.sweep()...).stdout).To(ContainSubstring("no run has left anything"))
+	p.expectUntouched(before)
+}
+
+func TestARunWhoseCredentialsAreRevokedSaysSoAndKeepsItsReport(t *testing.T) {
+	t.Parallel()
+	g, p := NewWithT(t), newProduction(t)
+	_, rest := p.startUntil("injecting ", p.run("--label-filter=interruption", "--focus=^silent-kubelet$")...)
+	p.kube("-n", "shakedown", "delete", "serviceaccount", "run")
+	done := rest()
+	g.Expect(done.code).To(Equal(2))
+	g.Expect(done.stderr).To(And(ContainSubstring("expired or were revoked"), ContainSubstring("shakedown sweep")))
+	g.Expect(p.record().Partial).To(BeTrue())
+	g.Expect(os.ReadFile(filepath.Join(p.dir, "out", "junit.xml"))).NotTo(BeEmpty())
+}

@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/fis"
+	. "github.com/onsi/gomega"
+
+	"github.com/shakedown/shakedown/internal/paged"
+)
+
+// A production is a held sandbox with somebody's VM in it. A run knows only its kubeconfig and endpoint, and has only the shipped rights.
+type production struct {
+	*user
+	kubectl, admin, login string
+	cloud                 aws.Config
+}
+
+func newProduction(tb testing.TB, args ...string) *production {
+	tb.Helper()
+	p := &production{user: newUser(tb)}
+	p.kubectl = p.sandboxUp(args...)
+	p.admin = p.variable("KUBECONFIG")
+	p.cloud = aws.Config{Region: "us-west-2", BaseEndpoint: new(p.variable("AWS_ENDPOINT_URL")), Credentials: credentials.NewStaticCredentialsProvider("auditor", "dummy", "")}
+	p.kube("apply", "--warnings-as-errors", "-f", absolute("../../deploy/run.yaml"), "-f", absolute("testdata/production.yaml"))
+	p.login = p.loginAs(p.kubectl, "shakedown", "run")
+	p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
+	return p
+}
+
+func absolute(path string) string {
+	whole, _ := filepath.Abs(path)
+	return whole
+}
+
+func (u *user) variable(name string) (value string) {
+	for _, setting := range u.env {
+		if last, found := strings.CutPrefix(setting, name+"="); found {
+			value = last
+		}
+	}
+	return value
+}
+
+func (p *production) kube(args ...string) string {
+	p.tb.Helper()
+	return p.expect(0, p.kubectl, args...).stdout
+}
+
+func (p *production) sweep(args ...string) []string {
+	context := strings.TrimSpace(p.kube("config", "current-context"))
+	return append([]string{"sweep", "--kubeconfig", p.login, "--context", context, "--config", absolute("testdata/config-v1.yaml")}, args...)
+}
+
+func (p *production) run(args ...string) []string {
+	return slices.Concat([]string{"run", "--target=cluster", "--report-dir=out", "--program=kubectl=" + p.kubectl}, p.sweep(args...)[1:])
+}
+
+// state lists all that a run could leave behind, or take away.
+func (p *production) state() []string {
+	p.tb.Helper()
+	g, ctx := NewWithT(p.tb), p.tb.Context()
+	all := strings.Split(p.kube("get", "-A", "namespaces,nodes,nodepools,nodeclaims,nodeoverlays,subnets,ips,kubevirts,vmi,pods,pv", "--no-headers",
+		"-o", "custom-columns=KIND:.kind,NAME:.metadata.name,UID:.metadata.uid,TAINTS:.spec.taints"), "\n")
+	for i, line := range all {
+		all[i] = strings.Join(strings.Fields(line), " ")
+	}
+	instances, err := paged.Instances(ctx, ec2.NewFromConfig(p.cloud), paged.Filter("instance-state-name", "pending", "running", "stopping", "stopped"))
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, instance := range instances {
+		all = append(all, "Instance "+*instance.InstanceId)
+	}
+	templates, err := fis.NewFromConfig(p.cloud).ListExperimentTemplates(ctx, &fis.ListExperimentTemplatesInput{})
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, template := range templates.ExperimentTemplates {
+		all = append(all, "Template "+*template.Id)
+	}
+	return all
+}
+
+type auditEvent struct {
+	Verb, RequestURI string
+	User             struct{ Username string }
+	ObjectRef        struct{ Resource, Namespace, Name string }
+}
+
+// writes lists what the run's identities have asked the API server and the cloud to change.
+func (p *production) writes() (inCluster []auditEvent, inCloud []string) {
+	p.tb.Helper()
+	lines := func(name string) []string {
+		dir := regexp.MustCompile(`.*shakedown-sandbox-\w+`).FindString(p.admin)
+		content, err := os.ReadFile(filepath.Join(dir, "logs", name))
+		NewWithT(p.tb).Expect(err).NotTo(HaveOccurred())
+		return slices.Collect(strings.Lines(string(content)))
+	}
+	for _, line := range lines("audit.log") {
+		if event := decode[auditEvent](p.tb, line); event.User.Username == "system:serviceaccount:shakedown:run" && !strings.HasPrefix(event.ObjectRef.Resource, "selfsubject") {
+			inCluster = append(inCluster, event)
+		}
+	}
+	reads := regexp.MustCompile(` GET |Action=(Describe|Get|Simulate)`)
+	return inCluster, slices.DeleteFunc(lines("cloud.log"), reads.MatchString)
+}
+
+// expectUntouched takes the state from before the run.
+func (p *production) expectUntouched(before []string) {
+	p.tb.Helper()
+	g := NewWithT(p.tb)
+	g.Expect(p.state()).To(ConsistOf(before))
+	inCluster, inCloud := p.writes()
+	g.Expect(inCluster).NotTo(BeEmpty())
+	for _, write := range inCluster {
+		switch to := write.ObjectRef; {
+		case to.Resource == "leases":
+			g.Expect(to.Name).To(Equal("shakedown-run"))
+		case strings.HasPrefix(to.Namespace, "shakedown-"):
+		case write.Verb == "deletecollection":
+			g.Expect(write.RequestURI).To(ContainSubstring("labelSelector=shakedown.test"))
+		default:
+			g.Expect(before).NotTo(ContainElement(ContainSubstring(" "+to.Name+" ")), "%+v", write)
+		}
+	}
+	for _, line := range before {
+		if instance, found := strings.CutPrefix(line, "Instance "); found {
+			g.Expect(inCloud).NotTo(ContainElement(ContainSubstring(instance)))
+		}
+	}
+}
