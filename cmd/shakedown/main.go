@@ -36,7 +36,7 @@ func execute() int {
 			"Exit codes: 0 all is well, 1 findings or specs that did not pass, 2 could not do the job.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), listCommand(), sweepCommand(), sandboxCommand(), diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(), versionCommand())
+	root.AddCommand(runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(), versionCommand())
 	switch err := root.Execute(); {
 	case err == nil:
 		return exitWell

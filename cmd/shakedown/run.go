@@ -40,12 +40,15 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			switch onCluster := options.Target == cluster.Name; {
+			if options.HasOneCluster() && !command.Flags().Changed("procs") {
+				workers = 1
+			}
+			switch err := options.CheckWorkers(workers); {
+			case err != nil:
+				return err
 			case workers < 1:
 				return errors.New("--procs must be at least 1")
-			case onCluster && workers > 1 && command.Flags().Changed("procs"):
-				return errors.New("--procs is for sandboxes; on a real cluster specs would disturb each other")
-			case dryRun && !onCluster:
+			case dryRun && options.Target != cluster.Name:
 				return errors.New("--dry-run is for --target cluster; `shakedown list` shows what a sandbox would run")
 			}
 			if !command.Flags().Changed("seed") {

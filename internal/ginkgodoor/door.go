@@ -46,8 +46,8 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 		config.LabelFilter = options.Filter()
 	}
 	onCluster := options.Target == cluster.Name
-	if onCluster && config.ParallelTotal > 1 {
-		t.Fatal("-p and --procs are for sandboxes; on a real cluster specs would disturb each other")
+	if err := options.CheckWorkers(config.ParallelTotal); err != nil {
+		t.Fatal(err)
 	}
 	if config.Timeout == time.Hour {
 		config.Timeout = 24 * time.Hour // Ginkgo's default would cut a cold run short; every wait has its own budget.

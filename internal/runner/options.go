@@ -41,6 +41,7 @@ type Options struct {
 	Replay        string
 	Burst         framework.Burst
 	Cluster       ClusterOptions
+	Kind          sandbox.Kind
 }
 
 // Filter is the label filter that holds when none is given.
@@ -50,6 +51,17 @@ func (o *Options) Filter() string {
 	}
 	return DefaultFilter
 }
+
+// CheckWorkers refuses several where there is only one cluster.
+func (o *Options) CheckWorkers(workers int) error {
+	if workers > 1 && o.HasOneCluster() {
+		return errors.New("--procs needs a cluster for each worker; on one, specs would disturb each other")
+	}
+	return nil
+}
+
+// HasOneCluster reports whether all specs must take turns on the same cluster.
+func (o *Options) HasOneCluster() bool { return o.Target == cluster.Name || o.Kind.Cluster != "" }
 
 // Specs lists what there is to select from.
 func (o *Options) Specs() []framework.Spec {
@@ -72,7 +84,9 @@ func (o *Options) BindSandboxFlags(flags *pflag.FlagSet) {
 // BindFlags adds all flags.
 func (o *Options) BindFlags(flags *pflag.FlagSet) {
 	o.BindSandboxFlags(flags)
-	flags.StringVar(&o.Target, "target", sandbox.Name, "where specs run: sandbox, or cluster for a real one")
+	flags.StringVar(&o.Target, "target", sandbox.Name, "where specs run: sandbox, kind, or cluster for a real one")
+	flags.StringVar(&o.Kind.Image, "kind-image", "", "kind: the node image, such as that of node-image (default: a pinned public one)")
+	flags.StringVar(&o.Kind.Cluster, "kind-cluster", "", "kind: run on one cluster of this name and keep it; if it is there, it is emptied and used again")
 	o.Cluster.Bind(flags)
 	o.Cluster.bindConsents(flags)
 	flags.StringVar(&o.UpgradeFrom, "upgrade-from", "", "rehearse the upgrade from this version or path to --karpenter and back, instead of the other specs")
@@ -104,7 +118,7 @@ func BindGoFlags(flags *flag.FlagSet) *Options {
 
 // Flags writes the options that differ from their defaults as --name=value.
 func (o *Options) Flags() (flags []string) {
-	if o.Target == cluster.Name {
+	if o.Target != sandbox.Name {
 		flags = append([]string{"--target=" + o.Target}, o.Cluster.flags()...)
 	}
 	for _, setup := range o.Setups {
@@ -119,6 +133,7 @@ func (o *Options) Flags() (flags []string) {
 	for _, limit := range []struct{ name, value string }{
 		{"duration", o.Soak.Duration.String()}, {"steps", strconv.Itoa(o.Soak.Steps)}, {"cycles", strconv.Itoa(o.Soak.Cycles)}, {"replay", o.Replay},
 		{"nodes", strconv.Itoa(o.Burst.Nodes)}, {"pods", strconv.Itoa(o.Burst.Pods)}, {"vms", strconv.Itoa(o.Burst.VMs)}, {"karpenter-memory", o.Memory},
+		{"kind-image", o.Kind.Image}, {"kind-cluster", o.Kind.Cluster},
 	} {
 		if !slices.Contains([]string{"", "0", "0s"}, limit.value) {
 			flags = append(flags, "--"+limit.name+"="+limit.value)
@@ -137,7 +152,7 @@ const usualNodes, podsPerNode, usualVMs = 25, 12, 40
 
 // burst fills in the sizes that were not given.
 func (o *Options) burst(selected []framework.Spec) (framework.Burst, error) {
-	size := o.Burst
+	size, bursts := o.Burst, slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Scale })
 	size.Nodes = cmp.Or(size.Nodes, min(usualNodes, cmp.Or(size.Pods, usualNodes)))
 	size.Pods, size.VMs = cmp.Or(size.Pods, podsPerNode*size.Nodes), cmp.Or(size.VMs, usualVMs)
 	switch {
@@ -145,8 +160,10 @@ func (o *Options) burst(selected []framework.Spec) (framework.Burst, error) {
 		return size, errors.New("--nodes, --pods and --vms cannot be negative")
 	case size.Pods < size.Nodes:
 		return size, fmt.Errorf("--pods %d is fewer than --nodes %d; it counts all pods, and each node needs one", size.Pods, size.Nodes)
-	case o.Burst != framework.Burst{} && !slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Scale }):
+	case o.Burst != framework.Burst{} && !bursts:
 		return size, errors.New("--nodes, --pods and --vms are for the bursts; add --label-filter scale")
+	case o.Target == sandbox.KindName && bursts:
+		return size, errors.New("the bursts need a control plane that is tuned for them; use --target sandbox")
 	}
 	return size, nil
 }
@@ -176,7 +193,11 @@ func (o *Options) parameters(selected []framework.Spec) (parameters framework.Pa
 // SandboxOptions loads the setup.
 func (o *Options) SandboxOptions() (sandbox.Options, error) {
 	loaded, err := setup.Load(o.Setups)
-	return sandbox.Options{Karpenter: o.Karpenter, Programs: o.Programs, Setup: loaded, UpgradeFrom: o.UpgradeFrom, KarpenterMemory: o.Memory}, err
+	options := sandbox.Options{Karpenter: o.Karpenter, Programs: o.Programs, Setup: loaded, UpgradeFrom: o.UpgradeFrom, KarpenterMemory: o.Memory}
+	if o.Target == sandbox.KindName {
+		options.Kind = &o.Kind
+	}
+	return options, err
 }
 
 // Select returns the specs that match a label filter and whose id or title matches a pattern.

@@ -3,6 +3,7 @@ package runner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -46,13 +47,16 @@ func Prepare(ctx context.Context, options Options, specs []framework.Spec, progr
 		SchemaVersion: reports.SchemaVersion, ID: rand.String(idLength), Partial: true, Flags: options.Flags(),
 	}}
 	plan.ReportDir = cmp.Or(options.ReportDir, filepath.Join("_artifacts", plan.Record.ID))
+	if options.Target != sandbox.KindName && options.Kind != (sandbox.Kind{}) {
+		return nil, errors.New("--kind-image and --kind-cluster are for --target kind")
+	}
 	switch options.Target {
-	case sandbox.Name:
+	case sandbox.Name, sandbox.KindName:
 		err = plan.prepareSandbox(ctx, options, progress)
 	case cluster.Name:
 		err = plan.prepareCluster(ctx, options, specs, progress)
 	default:
-		err = fmt.Errorf("unknown target %q: choose %s or %s", options.Target, sandbox.Name, cluster.Name)
+		err = fmt.Errorf("unknown target %q: choose %s, %s or %s", options.Target, sandbox.Name, sandbox.KindName, cluster.Name)
 	}
 	if err != nil {
 		return nil, err

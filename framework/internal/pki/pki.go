@@ -2,6 +2,7 @@
 package pki
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -24,7 +25,7 @@ type Pair struct {
 	CertPEM, KeyPEM []byte
 
 	cert *x509.Certificate
-	key  *ecdsa.PrivateKey
+	key  crypto.PrivateKey
 }
 
 // NewAuthority makes a certificate authority.
@@ -35,6 +36,12 @@ func NewAuthority(name string) (*Pair, error) {
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	})
+}
+
+// Load reads a pair that something else has made.
+func Load(certPEM, keyPEM []byte) (*Pair, error) {
+	pair, err := tls.X509KeyPair(certPEM, keyPEM)
+	return &Pair{CertPEM: certPEM, KeyPEM: keyPEM, cert: pair.Leaf, key: pair.PrivateKey}, err
 }
 
 // Issue makes a certificate that identifies a user, and that serves loopback and virt-api's Service.

@@ -36,6 +36,11 @@ type cache struct {
 	mu sync.Mutex
 }
 
+func openCache(progress io.Writer) (*cache, error) {
+	root, err := CacheDir()
+	return &cache{root: filepath.Join(root, "programs"), progress: progress}, err
+}
+
 func (c *cache) say(line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

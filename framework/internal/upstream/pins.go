@@ -18,6 +18,7 @@ const (
 	KubernetesVersion = "v1.34.4"
 	KubeVirtVersion   = "v1.6.0"
 	KwokVersion       = "v0.8.0"
+	KindVersion       = "v0.33.0"
 
 	karpenterModule = "github.com/aws/karpenter-provider-aws"
 )
@@ -39,6 +40,12 @@ const (
 	Karpenter         Program = "karpenter"
 	VirtAPI           Program = "virt-api"
 	VirtController    Program = "virt-controller"
+)
+
+// The programs that only a kind node needs.
+const (
+	Kubelet Program = "kubelet"
+	Kubeadm Program = "kubeadm"
 )
 
 // A pin is one Go module from which programs are built.
@@ -67,6 +74,12 @@ func kubernetesPin() pin {
 		},
 		ldflags: stamp + "gitVersion=" + KubernetesVersion + stamp + "gitMajor=1" + stamp + "gitMinor=34",
 	}
+}
+
+func nodePin() pin {
+	p := kubernetesPin()
+	p.name, p.packages = "kubernetes-node", map[Program]string{Kubelet: "k8s.io/kubernetes/cmd/kubelet", Kubeadm: "k8s.io/kubernetes/cmd/kubeadm"}
+	return p
 }
 
 func etcdPin() pin {

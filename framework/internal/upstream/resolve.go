@@ -19,6 +19,8 @@ type Request struct {
 	Karpenter string
 	// Overrides maps programs to executables that replace the pinned builds.
 	Overrides map[Program]string
+	// HasControlPlane leaves out etcd, and all of Kubernetes but kubectl.
+	HasControlPlane bool
 }
 
 // Programs says where everything that a sandbox runs and installs can be found.
@@ -70,25 +72,29 @@ func Resolve(ctx context.Context, request Request, progress io.Writer) (*Program
 	if err := request.Validate(); err != nil {
 		return nil, err
 	}
-	root, err := CacheDir()
+	store, err := openCache(progress)
 	if err != nil {
 		return nil, err
 	}
-	store := &cache{root: filepath.Join(root, "programs"), progress: progress}
 	programs := &Programs{
 		Paths: map[Program]string{},
 		Versions: map[string]string{
 			"etcd": EtcdVersion, "kubernetes": KubernetesVersion, "kubevirt": KubeVirtVersion, "kwok": KwokVersion,
 		},
 	}
+	etcd, kubernetes := etcdPin(), kubernetesPin()
+	if request.HasControlPlane {
+		etcd.packages, kubernetes.packages = nil, map[Program]string{Kubectl: kubernetes.packages[Kubectl]}
+		delete(programs.Versions, string(Etcd))
+	}
 	// etcd goes alone, so that the standard library is compiled once. After it, a second build
 	// uses the cores while the first downloads or links.
-	if err := store.resolvePin(ctx, etcdPin(), request.Overrides, programs); err != nil {
+	if err := store.resolvePin(ctx, etcd, request.Overrides, programs); err != nil {
 		return nil, err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2)
-	group.Go(func() error { return store.resolvePin(ctx, kubernetesPin(), request.Overrides, programs) })
+	group.Go(func() error { return store.resolvePin(ctx, kubernetes, request.Overrides, programs) })
 	group.Go(func() error { return store.resolveKarpenter(ctx, request.Karpenter, programs) })
 	group.Go(func() (err error) {
 		if err = store.resolvePin(ctx, kubeVirtPin(), request.Overrides, programs); err == nil {

@@ -20,6 +20,9 @@ import (
 const featureGates = "--feature-gates=PodObservedGenerationTracking=false"
 
 func (s *Sandbox) startAPIServer(ctx context.Context) error {
+	if s.kind != nil {
+		return nil
+	}
 	etcd, peer := "http://"+process.Loopback(s.ports.etcd), "http://"+process.Loopback(s.ports.etcdPeer)
 	if _, err := s.start(component{program: upstream.Etcd, args: []string{
 		"--data-dir=" + s.path("etcd"), "--unsafe-no-fsync", "--log-level=warn",
@@ -38,7 +41,7 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	pki := func(file string) string { return s.path("pki", file) }
-	if _, err := s.start(component{program: upstream.APIServer, args: append([]string{
+	_, err = s.start(component{program: upstream.APIServer, args: append([]string{
 		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.ports.apiServer),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + pki("server.crt"), "--tls-private-key-file=" + pki("server.key"), "--client-ca-file=" + pki("ca.crt"),
@@ -52,9 +55,11 @@ func (s *Sandbox) startAPIServer(ctx context.Context) error {
 		"--kubelet-certificate-authority=" + pki("ca.crt"), "--kubelet-preferred-address-types=InternalIP",
 		"--authorization-mode=RBAC", "--allow-privileged", "--disable-admission-plugins=ServiceAccount",
 		"--enable-priority-and-fairness=false", "--event-ttl=10m", featureGates,
-	}, audit...)}); err != nil {
-		return err
-	}
+	}, audit...)})
+	return err
+}
+
+func (s *Sandbox) connect(ctx context.Context) error {
 	httpClient, err := rest.HTTPClientFor(s.admin)
 	if err != nil {
 		return err
@@ -73,26 +78,24 @@ func (s *Sandbox) startControlPlane(context.Context) error {
 	if err := os.WriteFile(s.path("kwok.yaml"), kubelet.KwokStages, 0o600); err != nil {
 		return err
 	}
+	lease, _, _ := s.Burst.heartbeat()
+	if err := s.startAsClient(component{program: upstream.Kwok, args: []string{
+		"--config=" + s.path("kwok.yaml"), "--manage-nodes-with-label-selector=" + kubelet.KwokSelector, fmt.Sprint("--node-lease-duration-seconds=", lease.Seconds()),
+	}}); err != nil || s.kind != nil {
+		return err
+	}
 	scheduler, err := s.schedulerArgs()
 	if err != nil {
 		return err
 	}
-	lease, _, _ := s.Burst.heartbeat()
-	for _, c := range []component{
-		{program: upstream.Scheduler, args: scheduler},
-		{program: upstream.Kwok, args: []string{
-			"--config=" + s.path("kwok.yaml"), "--manage-nodes-with-label-selector=" + kubelet.KwokSelector, fmt.Sprint("--node-lease-duration-seconds=", lease.Seconds()),
-		}},
-	} {
-		if err := s.startAsClient(c); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.startAsClient(component{program: upstream.Scheduler, args: scheduler})
 }
 
 // startControllerManager comes after the CRDs, which its garbage collector would otherwise find 30 s late.
 func (s *Sandbox) startControllerManager() error {
+	if s.kind != nil {
+		return nil
+	}
 	_, grace, period := s.Burst.heartbeat()
 	return s.startAsClient(component{program: upstream.ControllerManager, args: []string{
 		"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000", featureGates,

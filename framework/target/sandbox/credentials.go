@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -18,8 +19,10 @@ const (
 	kubeletUser = "kubelet-stand-in"
 )
 
-func (s *Sandbox) writeCredentials() (err error) {
-	if s.authority, err = pki.NewAuthority("shakedown-sandbox"); err != nil {
+func (s *Sandbox) writeCredentials(context.Context) (err error) {
+	if s.kind != nil {
+		s.authority = s.kind.Authority
+	} else if s.authority, err = pki.NewAuthority("shakedown-sandbox"); err != nil {
 		return err
 	}
 	if s.serving, err = s.authority.Issue("sandbox-server"); err != nil {
@@ -44,7 +47,12 @@ func (s *Sandbox) writeCredentials() (err error) {
 	return err
 }
 
-func (s *Sandbox) apiServerURL() string { return "https://" + process.Loopback(s.ports.apiServer) }
+func (s *Sandbox) apiServerURL() string {
+	if s.kind != nil {
+		return s.kind.Server
+	}
+	return "https://" + process.Loopback(s.ports.apiServer)
+}
 
 func (s *Sandbox) kubeconfigOf(user string) string {
 	return s.path(strings.ReplaceAll(user, ":", "-") + ".kubeconfig")

@@ -2,6 +2,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/fixtures"
+	"github.com/shakedown/shakedown/framework/internal/kindnode"
 	"github.com/shakedown/shakedown/framework/internal/pki"
 	"github.com/shakedown/shakedown/framework/internal/standin/kubelet"
 	"github.com/shakedown/shakedown/framework/internal/upstream"
@@ -44,10 +46,12 @@ type Options struct {
 	UpgradeFrom string
 	// KarpenterMemory, such as 2Gi, is the limit of Karpenter's container. Empty means none.
 	KarpenterMemory string
+	// Kind, if set, has the control plane run in a kind node.
+	Kind *Kind
 }
 
 func (o Options) request() upstream.Request {
-	request := upstream.Request{Karpenter: o.Karpenter, Overrides: map[upstream.Program]string{}}
+	request := upstream.Request{Karpenter: o.Karpenter, Overrides: map[upstream.Program]string{}, HasControlPlane: o.Kind != nil}
 	for name, path := range o.Programs {
 		request.Overrides[upstream.Program(name)] = path
 	}
@@ -62,7 +66,7 @@ func (o Options) Validate() error {
 	if _, err := parseMemory(o.KarpenterMemory); err != nil {
 		return err
 	}
-	return o.request().Validate()
+	return cmp.Or(o.Kind.validate(), o.request().Validate())
 }
 
 // KarpenterVersions lists the pinned versions, and which of them is the default.
@@ -78,6 +82,7 @@ type Blueprint struct {
 	Old             *Release
 	KarpenterMemory resource.Quantity
 	Burst           Burst
+	Kind            *Kind
 	// Audited has every write to the API server and every call to the cloud logged, in audit.log and cloud.log.
 	Audited bool
 }
@@ -88,11 +93,18 @@ func Prepare(ctx context.Context, options Options, progress io.Writer) (*Bluepri
 	if err != nil {
 		return nil, err
 	}
+	kubernetes := upstream.KubernetesVersion
+	if options.Kind != nil {
+		if kubernetes, err = options.Kind.version(ctx); err != nil {
+			return nil, err
+		}
+	}
 	programs, err := upstream.Resolve(ctx, options.request(), progress)
 	if err != nil {
 		return nil, err
 	}
-	blueprint := &Blueprint{Programs: *programs, Setup: options.Setup, KarpenterMemory: memory}
+	programs.Versions["kubernetes"] = kubernetes
+	blueprint := &Blueprint{Programs: *programs, Setup: options.Setup, KarpenterMemory: memory, Kind: options.Kind}
 	if options.UpgradeFrom != "" {
 		options.Karpenter = options.UpgradeFrom
 		if programs, err = upstream.Resolve(ctx, options.request(), progress); err != nil {
@@ -106,8 +118,12 @@ func Prepare(ctx context.Context, options Options, progress io.Writer) (*Bluepri
 
 // Describe says what sandboxes from this blueprint consist of.
 func (b *Blueprint) Describe() target.Description {
+	name, cluster := Name, Name
+	if b.Kind != nil {
+		name, cluster = KindName, cmp.Or(b.Kind.Cluster, KindName)
+	}
 	return target.Description{
-		Name: Name, Cluster: Name, Versions: maps.Clone(b.Programs.Versions),
+		Name: name, Cluster: cluster, Versions: maps.Clone(b.Programs.Versions),
 		StandIns: []string{"kubelet (with kwok)", "EC2", "FIS", "SQS", "IAM", "EKS", "cloud-controller-manager", "EBS provisioner", "virt-handler", target.StandInLauncher, "kube-ovn", "Multus"},
 	}
 }
@@ -121,6 +137,7 @@ type Sandbox struct {
 
 	dir       string
 	group     *process.Group
+	kind      *kindnode.Node
 	reserved  process.Ports
 	ports     ports
 	authority *pki.Pair
@@ -164,7 +181,10 @@ func (b *Blueprint) Start(ctx context.Context) (*Sandbox, error) {
 		run   func(context.Context) error
 	}{
 		{"preparing its files", s.prepareFiles},
+		{"starting kind", s.startKind},
+		{"writing its credentials", s.writeCredentials},
 		{"starting the API server", s.startAPIServer},
+		{"connecting", s.connect},
 		{"starting the control plane", s.startControlPlane},
 		{"installing the CRDs", s.installCRDs},
 		{"starting the stand-ins", s.startStandIns},
@@ -199,7 +219,7 @@ func (s *Sandbox) prepareFiles(context.Context) (err error) {
 			return err
 		}
 	}
-	return s.writeCredentials()
+	return nil
 }
 
 func (s *Sandbox) path(elements ...string) string {
@@ -246,5 +266,8 @@ func (*Sandbox) Budget(name target.Budget) time.Duration {
 func (s *Sandbox) Close() {
 	s.fail(errClosed)
 	s.group.Close()
+	if s.kind != nil {
+		s.kind.Close()
+	}
 	s.reserved.Release()
 }

@@ -85,6 +85,11 @@ spec:
       priorityClassName: system-node-critical
       tolerations: [{operator: Exists, effect: NoSchedule}, {operator: Exists, effect: NoExecute}]
       nodeSelector: {kubernetes.io/os: linux}
+      # The kubelet of a kind node would pull this image.
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms: [{matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]}]
       containers:
         - name: cni-server
           image: kubeovn/kube-ovn:v1.14.11

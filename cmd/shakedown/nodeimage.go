@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shakedown/shakedown/framework/target/sandbox"
+)
+
+func nodeImageCommand() *cobra.Command {
+	var (
+		tag     string
+		mirrors []string
+	)
+	command := &cobra.Command{
+		Use: "node-image", Short: "Build a node image for --target kind without pulling any, and print its name", Args: cobra.NoArgs,
+		Example: "  shakedown run --target kind --kind-image $(shakedown node-image)",
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, stop := interruptible(command)
+			defer stop()
+			if err := sandbox.BuildNodeImage(ctx, tag, mirrors, command.ErrOrStderr()); err != nil {
+				return err
+			}
+			fmt.Fprintln(command.OutOrStdout(), tag)
+			return nil
+		},
+	}
+	command.Flags().StringVar(&tag, "tag", sandbox.BuiltImage, "the image's name")
+	command.Flags().StringArrayVar(&mirrors, "mirror", nil, "where Debian's packages come from: a URL, or the absolute path of a file of apt's sources (default: Debian's own)")
+	return command
+}
