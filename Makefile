@@ -39,7 +39,7 @@ $(LINT):
 	GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 docs: build
-	bin/shakedown explain --page > docs/causes.md
+	bin/shakedown manual docs
 
 footprints: build
 	bin/shakedown run --label-filter '/./' --report-dir _artifacts/footprints

@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/shakedown/shakedown/framework/finding"
@@ -20,19 +21,33 @@ func Findings(report finding.Report, allClear string) string {
 	return text.Printable(strings.Join(parts, "\n"+strings.Repeat("-", 60)+"\n\n"))
 }
 
+func headingOf(f finding.Finding) string {
+	if f.Severity == finding.Warning {
+		return "Warning"
+	}
+	return "Cause"
+}
+
+func affectedBy(f finding.Finding) string {
+	if f.Count > 1 {
+		return fmt.Sprintf("%s and %d more", f.Subject, f.Count-1)
+	}
+	return f.Subject.String()
+}
+
+func standingOf(f finding.Finding) string {
+	standing := fmt.Sprintf("%s must change; %s confidence.", f.Component, f.Confidence)
+	if f.Subject.Name != "" {
+		standing += " Affects " + affectedBy(f) + "."
+	}
+	return standing
+}
+
 func describeFinding(f finding.Finding) string {
 	var out strings.Builder
-	heading := "Cause"
-	if f.Severity == finding.Warning {
-		heading = "Warning"
-	}
-	fmt.Fprintf(&out, "%s: %s (%s must change; %s confidence)\n%s", heading, f.Cause, f.Component, f.Confidence, text.Wrap("  ", f.Summary))
+	fmt.Fprintf(&out, "%s: %s (%s must change; %s confidence)\n%s", headingOf(f), f.Cause, f.Component, f.Confidence, text.Wrap("  ", f.Summary))
 	if f.Subject.Name != "" {
-		affects := f.Subject.String()
-		if f.Count > 1 {
-			affects += fmt.Sprintf(" and %d more", f.Count-1)
-		}
-		out.WriteString(text.Wrap("  Affects ", affects))
+		out.WriteString(text.Wrap("  Affects ", affectedBy(f)))
 	}
 	out.WriteString("\nEvidence:\n")
 	for _, item := range f.Evidence {
@@ -73,31 +88,44 @@ func describeGaps(gaps []finding.Gap) string {
 	return out
 }
 
+// A ledStep is a step with the words that go before and after it.
+type ledStep struct {
+	finding.Step
+	Lead, Caution string
+}
+
+func stepsOf(remedy finding.Remedy) (all []ledStep) {
+	for i, step := range slices.Concat(remedy.Now, remedy.ForGood) {
+		led := ledStep{Step: step, Lead: "Or"}
+		if i == len(remedy.Now) {
+			led.Lead = "For good"
+		} else if i == 0 {
+			led.Lead = "Now"
+		}
+		if step.Owner != "" {
+			led.Caution = "Make the change in " + step.Owner + ", which would undo one by hand."
+		}
+		all = append(all, led)
+	}
+	return all
+}
+
 func describeRemedy(remedy finding.Remedy) string {
 	const indent = "            "
 	out := "Remedy:\n"
-	for _, group := range []struct {
-		lead  string
-		steps []finding.Step
-	}{{"  Now:      ", remedy.Now}, {"  For good: ", remedy.ForGood}} {
-		for i, step := range group.steps {
-			if i > 0 {
-				group.lead = "  Or:       "
-			}
-			out += text.Wrap(group.lead, step.Text)
-			if step.Owner != "" {
-				out += text.Wrap(indent, "Make the change in "+step.Owner+", which would undo one by hand.")
-			}
-			for _, command := range step.Commands {
-				// A here-document works only as it stands, at the margin.
-				if strings.Contains(command, "\n") {
-					out += "\n" + command + "\n\n"
-				} else {
-					out += indent + "  " + command + "\n"
-				}
-			}
-			out += text.Wrap(indent, "Side effects: "+step.SideEffects)
+	for _, step := range stepsOf(remedy) {
+		if out += text.Wrap(fmt.Sprintf("  %-10s", step.Lead+":"), step.Text); step.Caution != "" {
+			out += text.Wrap(indent, step.Caution)
 		}
+		for _, command := range step.Commands {
+			// A here-document works only as it stands, at the margin.
+			if strings.Contains(command, "\n") {
+				out += "\n" + command + "\n\n"
+			} else {
+				out += indent + "  " + command + "\n"
+			}
+		}
+		out += text.Wrap(indent, "Side effects: "+step.SideEffects)
 	}
 	return out
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/shakedown/shakedown/internal/text"
 )
 
+const junitTime = "2006-01-02T15:04:05"
+
 type junitSuites struct {
 	XMLName xml.Name   `xml:"testsuites"`
 	Suite   junitSuite `xml:"testsuite"`
@@ -48,14 +50,30 @@ type junitProblem struct {
 	Details string `xml:",chardata"`
 }
 
+func seconds(value float64) string { return fmt.Sprintf("%.3f", value) }
+
+// render counts the cases. The usual schema has properties only for a whole suite.
+func (suite junitSuite) render() ([]byte, error) {
+	for _, c := range suite.Cases {
+		switch suite.Tests++; {
+		case c.Failure != nil:
+			suite.Failures++
+		case c.Error != nil:
+			suite.Errors++
+		case c.Skipped != nil:
+			suite.Skipped++
+		}
+	}
+	document, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
+	return []byte(xml.Header + text.Printable(string(document))), err
+}
+
 // JUnit renders the run for CI systems. They show a skip as green, so only an inapplicable spec is one.
 func (r *Run) JUnit() ([]byte, error) {
-	seconds := func(value float64) string { return fmt.Sprintf("%.3f", value) }
 	suite := junitSuite{
-		Name: "shakedown", Tests: len(r.Specs), Time: seconds(r.Seconds), Timestamp: r.Started.UTC().Format("2006-01-02T15:04:05"),
-		Failures: r.Count(Failed), Errors: r.Count(Skipped) + r.Count(Inconclusive), Skipped: r.Count(Inapplicable),
+		Name: "shakedown", Time: seconds(r.Seconds), Timestamp: r.Started.UTC().Format(junitTime),
 		Properties: []junitProperty{
-			{"seed", strconv.FormatInt(r.Seed, 10)}, {"partial", strconv.FormatBool(r.Partial)}, {"setup", r.Setup.Name},
+			{"seed", strconv.FormatInt(r.Seed, 10)}, {"partial", strconv.FormatBool(r.Partial)}, {"setup", r.Setup.Name}, {"setupDigest", r.Setup.Digest},
 			{"target", r.Target.Name}, {"standIns", strings.Join(r.Target.StandIns, ", ")},
 		},
 	}
@@ -63,11 +81,14 @@ func (r *Run) JUnit() ([]byte, error) {
 		suite.Properties = append(suite.Properties, junitProperty{"version." + program, r.Target.Versions[program]})
 	}
 	for _, spec := range r.Specs {
-		result := junitCase{Name: spec.ID, Class: strings.Join(append([]string{"shakedown"}, spec.Labels...), "."), Time: seconds(spec.Seconds)}
+		// Only the area and the kind are sure to stay.
+		class := append([]string{"shakedown"}, spec.Labels[:min(len(spec.Labels), 2)]...)
+		result := junitCase{Name: spec.ID, Class: strings.Join(class, "."), Time: seconds(spec.Seconds)}
 		problem := &junitProblem{Type: string(spec.Verdict), Message: text.OneLine(spec.Reason, 500), Details: r.Explain(spec, "")}
 		if len(spec.Findings) > 0 {
 			problem.Type = string(spec.Findings[0].Cause)
 			problem.Message = problem.Type + ": " + problem.Message
+			suite.Properties = append(suite.Properties, junitProperty{"cause." + spec.ID, problem.Type})
 		}
 		switch spec.Verdict {
 		case Failed:
@@ -80,6 +101,11 @@ func (r *Run) JUnit() ([]byte, error) {
 		}
 		suite.Cases = append(suite.Cases, result)
 	}
-	document, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
-	return append([]byte(xml.Header), document...), err
+	if r.Partial {
+		// Its specs may all have passed, and no CI system reads properties for a verdict.
+		suite.Cases = append(suite.Cases, junitCase{
+			Name: "run-is-whole", Class: "shakedown", Time: seconds(0), Error: &junitProblem{Type: "partial", Message: text.OneLine("The run is partial. "+r.Error, 500)},
+		})
+	}
+	return suite.render()
 }

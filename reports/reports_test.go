@@ -2,7 +2,6 @@ package reports_test
 
 import (
 	"encoding/xml"
-	"os"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -54,11 +53,6 @@ func TestJUnitCarriesTheCauseAndKeepsTextText(t *testing.T) {
 		HaveField("Type", "tsc-frequency-unavailable"), HaveField("Details", ContainSubstring("]]></failure>")),
 	)))
 	g.Expect(run.Summary("dir")).To(And(Not(ContainSubstring("\x1b")), ContainSubstring("Stand-ins: EC2")))
-}
-
-func TestTheCausesPageIsCurrent(t *testing.T) {
-	page, err := os.ReadFile("../docs/causes.md")
-	NewWithT(t).Expect(string(page) == reports.CausesPage(), err).To(BeTrue(), "run `make docs`")
 }
 
 func TestAStallRateHasWilsonsInterval(t *testing.T) {

@@ -2,11 +2,6 @@
 package reports
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/shakedown/shakedown/framework/finding"
@@ -168,27 +163,4 @@ func (r *Run) Count(verdict Verdict) (count int) {
 // Passed reports whether the run is whole, some spec passed, and all that apply did.
 func (r *Run) Passed() bool {
 	return !r.Partial && r.Count(Passed) > 0 && r.Count(Passed)+r.Count(Inapplicable) == len(r.Specs)
-}
-
-// Save writes run.json and junit.xml. Each is replaced whole, so a crash never leaves half a file.
-func (r *Run) Save(dir string) error {
-	record, err := json.MarshalIndent(r, "", " ")
-	if err != nil {
-		return err
-	}
-	junit, err := r.JUnit()
-	if err != nil {
-		return err
-	}
-	replace := func(name string, content []byte) error {
-		path := filepath.Join(dir, name)
-		if err := os.WriteFile(path+".new", append(content, '\n'), 0o644); err != nil { //nolint:gosec // Reports hold no secrets.
-			return err
-		}
-		return os.Rename(path+".new", path)
-	}
-	if err := errors.Join(replace("run.json", record), replace("junit.xml", junit)); err != nil {
-		return fmt.Errorf("saving the reports: %w", err)
-	}
-	return nil
 }

@@ -37,11 +37,15 @@ func (r *Run) Explain(spec Spec, dir string) string {
 	for _, f := range spec.Findings {
 		out.WriteString("\n" + describeFinding(f))
 	}
-	out.WriteString("\nReplay:\n")
+	return text.Printable(out.String() + "\nReplay:\n" + text.Indent("  ", r.replay(spec, dir)))
+}
+
+func (r *Run) replay(spec Spec, dir string) string {
+	var out strings.Builder
 	if spec.Evidence != "" {
-		out.WriteString("  shakedown diagnose " + text.ShellWord(filepath.Join(dir, spec.Evidence)) + "   # no cluster needed\n")
+		out.WriteString("shakedown diagnose " + text.ShellWord(filepath.Join(dir, spec.Evidence)) + "   # no cluster needed\n")
 	}
-	out.WriteString("  shakedown run")
+	out.WriteString("shakedown run")
 	for _, flag := range r.Flags {
 		name, value, hasValue := strings.Cut(flag, "=")
 		if out.WriteString(" " + name); hasValue {
@@ -50,11 +54,10 @@ func (r *Run) Explain(spec Spec, dir string) string {
 	}
 	if slices.Contains(spec.Labels, "soak") {
 		fmt.Fprintf(&out, " --label-filter soak --seed %d", r.Seed)
-	} else if slices.Contains(spec.Labels, "scale") {
-		out.WriteString(" --label-filter scale")
+	} else if slices.Contains(spec.Labels, "scale") || (r.Target.Name == "cluster" && len(spec.Labels) > 0) {
+		out.WriteString(" --label-filter " + text.ShellWord(spec.Labels[0]))
 	}
-	out.WriteString(" --focus " + text.ShellWord("^"+spec.ID+"$") + "\n")
-	return text.Printable(out.String())
+	return out.String() + " --focus " + text.ShellWord("^"+spec.ID+"$")
 }
 
 // Summary is what the terminal shows at the end of a run.
@@ -95,15 +98,20 @@ func (r *Run) Summary(dir string) string {
 			}
 		}
 	}
-	fmt.Fprintf(&out, "Reports:   %s\nTime:      %s\n", dir, time.Duration(r.Seconds)*time.Second)
+	fmt.Fprintf(&out, "Report:    %s\nTime:      %s\n", filepath.Join(dir, pageFile), time.Duration(r.Seconds)*time.Second)
 	if r.Partial {
 		out.WriteString("The run is partial.\n")
 	}
-	fmt.Fprintf(&out, "\n%d passed, %d failed, %d skipped", r.Count(Passed), r.Count(Failed), r.Count(Skipped))
+	return text.Printable(out.String() + "\n" + r.tally() + "\n")
+}
+
+func (r *Run) tally() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%d passed, %d failed, %d skipped", r.Count(Passed), r.Count(Failed), r.Count(Skipped))
 	for _, verdict := range []Verdict{Inconclusive, Inapplicable} {
 		if count := r.Count(verdict); count > 0 {
 			fmt.Fprintf(&out, ", %d %s", count, verdict)
 		}
 	}
-	return text.Printable(out.String() + "\n")
+	return out.String()
 }

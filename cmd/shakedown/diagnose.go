@@ -13,7 +13,6 @@ import (
 	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/internal/text"
 	"github.com/shakedown/shakedown/internal/watch"
-	"github.com/shakedown/shakedown/reports"
 )
 
 func diagnoseCommand() *cobra.Command {
@@ -46,7 +45,7 @@ func diagnoseCommand() *cobra.Command {
 		},
 	}
 	cluster.bind(command)
-	output.bind(command)
+	output.bind(command, formatMarkdown, formatHTML)
 	flags := command.Flags()
 	flags.BoolVar(&watching, "watch", false, "keep looking at the cluster, and save a bundle whenever something stays stuck")
 	flags.DurationVar(&watcher.StuckFor, "stuck-for", 2*time.Minute, "with --watch: how long a finding must last to be saved")
@@ -57,21 +56,11 @@ func diagnoseCommand() *cobra.Command {
 	return command
 }
 
-func showFindings(command *cobra.Command, report finding.Report, output format, allClear string) (err error) {
-	if output == formatJSON {
-		err = writeJSON(command.OutOrStdout(), report)
-	} else {
-		_, err = fmt.Fprint(command.OutOrStdout(), reports.Findings(report, allClear))
-	}
-	if err == nil && report.HasErrors() {
-		return errFindings
-	}
-	return err
-}
-
 func watchCluster(command *cobra.Command, cluster *clusterFlags, paths []string, watcher watch.Watcher, output format) error {
 	if len(paths) > 0 {
 		return errors.New("--watch needs a cluster, not files")
+	} else if output.name == formatHTML {
+		return errors.New("--watch cannot write one page; diagnose a bundle that it has saved with -o html")
 	}
 	collector, err := cluster.connect(command.Context())
 	if err != nil {

@@ -13,19 +13,13 @@ import (
 )
 
 func explainCommand() *cobra.Command {
-	var (
-		output format
-		page   bool
-	)
+	var output format
 	command := &cobra.Command{
 		Use: "explain [CAUSE]", Short: "Say what a cause means and how to mend it, or list all causes", Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			out := command.OutOrStdout()
 			switch {
-			case page:
-				fmt.Fprint(out, reports.CausesPage())
-				return nil
-			case len(args) == 0 && output == formatJSON:
+			case len(args) == 0 && output.name == formatJSON:
 				return writeJSON(out, finding.Explanations())
 			case len(args) == 0:
 				table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -38,7 +32,7 @@ func explainCommand() *cobra.Command {
 			switch {
 			case !known:
 				return unknownCause(args[0])
-			case output == formatJSON:
+			case output.name == formatJSON:
 				return writeJSON(out, explanation)
 			}
 			fmt.Fprint(out, reports.Explanation(explanation))
@@ -46,8 +40,12 @@ func explainCommand() *cobra.Command {
 		},
 	}
 	output.bind(command)
-	command.Flags().BoolVar(&page, "page", false, "print docs/causes.md")
-	command.Flags().Lookup("page").Hidden = true
+	command.ValidArgsFunction = func(*cobra.Command, []string, string) (causes []string, _ cobra.ShellCompDirective) {
+		for _, e := range finding.Explanations() {
+			causes = append(causes, string(e.Cause))
+		}
+		return causes, cobra.ShellCompDirectiveNoFileComp
+	}
 	return command
 }
 

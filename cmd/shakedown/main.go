@@ -3,12 +3,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -28,7 +27,7 @@ var errFindings = errors.New("findings")
 
 func main() { os.Exit(execute()) }
 
-func execute() int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "shakedown",
 		Short: "Test and diagnose clusters that run KubeVirt VMs on Karpenter nodes",
@@ -36,7 +35,21 @@ func execute() int {
 			"Exit codes: 0 all is well, 1 findings or specs that did not pass, 2 could not do the job.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(), versionCommand())
+	root.AddCommand(
+		runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), signoffCommand(), compareCommand(),
+		diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(), versionCommand(), manualCommand(),
+	)
+	return root
+}
+
+func execute() int {
+	root := rootCommand()
+	switch filepath.Base(os.Args[0]) {
+	case "kubectl-shakedown":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl shakedown"}
+	case "kubectl_complete-shakedown":
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
+	}
 	switch err := root.Execute(); {
 	case err == nil:
 		return exitWell
@@ -53,36 +66,4 @@ func interruptible(command *cobra.Command) (context.Context, context.CancelFunc)
 	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
-}
-
-// A format is the value of -o.
-type format string
-
-const (
-	formatText format = "text"
-	formatJSON format = "json"
-)
-
-func (f *format) bind(command *cobra.Command) {
-	*f = formatText
-	command.Flags().VarP(f, "output", "o", "text or json")
-}
-
-func (f *format) String() string { return string(*f) }
-func (*format) Type() string     { return "format" }
-
-func (f *format) Set(value string) error {
-	if *f = format(value); *f != formatText && *f != formatJSON {
-		return errors.New("choose text or json")
-	}
-	return nil
-}
-
-func writeJSON[Value any](out io.Writer, value Value) error {
-	encoded, err := json.MarshalIndent(value, "", "  ")
-	if err == nil {
-		// JSON escapes only some of what a terminal would obey.
-		_, err = fmt.Fprintln(out, text.Printable(string(encoded)))
-	}
-	return err
 }

@@ -55,7 +55,7 @@ func preflightCommand() *cobra.Command {
 		},
 	}
 	cluster.bind(command)
-	output.bind(command)
+	output.bind(command, formatMarkdown, formatHTML)
 	command.Flags().StringVar(&fixDir, "fix-dir", "", "write commented manifests into this folder; they are never applied")
 	command.Flags().StringArrayVar(&setups, "setup", nil, "check a setup, as `shakedown run` takes it")
 	return command

@@ -10,8 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework"
 	"github.com/shakedown/shakedown/framework/target/cluster"
+	"github.com/shakedown/shakedown/framework/target/sandbox"
 	"github.com/shakedown/shakedown/internal/runner"
 	"github.com/shakedown/shakedown/suites"
 )
@@ -40,8 +42,8 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if options.HasOneCluster() && !command.Flags().Changed("procs") {
-				workers = 1
+			if !command.Flags().Changed("procs") {
+				workers = options.DefaultWorkers()
 			}
 			switch err := options.CheckWorkers(workers); {
 			case err != nil:
@@ -81,7 +83,11 @@ func runCommand() *cobra.Command {
 	selected.bind(command)
 	command.Flags().Int64Var(&seed, "seed", 0, "decides the order of specs, and the steps of a soak (default: the time)")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "cluster: print what the run would make, break and cost, and change nothing")
-	command.Flags().IntVar(&workers, "procs", runner.DefaultWorkers(), "how many sandboxes run at once; each takes about 1.2 GiB")
+	command.Flags().IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1.2 GiB (default: four a core, as memory allows)")
+	versions, _ := sandbox.KarpenterVersions()
+	complete(command, "karpenter", versions...)
+	complete(command, "target", sandbox.Name, sandbox.KindName, cluster.Name)
+	complete(command, "setup", fixtures.SetupNames()...)
 	return command
 }
 
@@ -97,7 +103,7 @@ func listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if output == formatJSON {
+			if output.name == formatJSON {
 				type entry struct {
 					ID     string              `json:"id"`
 					Title  string              `json:"title"`

@@ -19,7 +19,7 @@ import (
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
 	"github.com/shakedown/shakedown/framework/internal/paste"
-	"github.com/shakedown/shakedown/framework/internal/strict"
+	"github.com/shakedown/shakedown/internal/strict"
 )
 
 // ReadManifests is Read for configuration. A mistake in an object is an error with its file, line and

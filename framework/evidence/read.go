@@ -15,7 +15,7 @@ import (
 	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/framework/internal/input"
 	"github.com/shakedown/shakedown/framework/internal/paste"
-	"github.com/shakedown/shakedown/framework/internal/strict"
+	"github.com/shakedown/shakedown/internal/strict"
 	"github.com/shakedown/shakedown/internal/text"
 )
 

@@ -74,6 +74,8 @@ func Register(t *testing.T, options runner.Options, specs []framework.Spec) type
 		plan, err := runner.Prepare(ctx, options, d.selected, os.Stderr)
 		must(err)
 		plan.Record.Seed, plan.Record.Filter, plan.Record.Focus = config.RandomSeed, config.LabelFilter, strings.Join(config.FocusStrings, "|")
+		// If this process is killed, the folder must not keep an earlier run's pass.
+		must(plan.Save())
 		encoded, err := json.Marshal(plan)
 		must(err)
 		return encoded

@@ -54,14 +54,13 @@ func (o *Options) Filter() string {
 
 // CheckWorkers refuses several where there is only one cluster.
 func (o *Options) CheckWorkers(workers int) error {
-	if workers > 1 && o.HasOneCluster() {
+	if workers > 1 && o.hasOneCluster() {
 		return errors.New("--procs needs a cluster for each worker; on one, specs would disturb each other")
 	}
 	return nil
 }
 
-// HasOneCluster reports whether all specs must take turns on the same cluster.
-func (o *Options) HasOneCluster() bool { return o.Target == cluster.Name || o.Kind.Cluster != "" }
+func (o *Options) hasOneCluster() bool { return o.Target == cluster.Name || o.Kind.Cluster != "" }
 
 // Specs lists what there is to select from.
 func (o *Options) Specs() []framework.Spec {
@@ -98,7 +97,7 @@ func (o *Options) BindFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Burst.Nodes, "nodes", 0, fmt.Sprintf("scale: how many pods of a burst each need a node of their own (default %d)", usualNodes))
 	flags.IntVar(&o.Burst.Pods, "pods", 0, fmt.Sprintf("scale: how many pods a burst has in all (default %d for each node)", podsPerNode))
 	flags.IntVar(&o.Burst.VMs, "vms", 0, fmt.Sprintf("scale: how many VMs a burst of VMs has (default %d)", usualVMs))
-	flags.StringVar(&o.ReportDir, "report-dir", "", "folder for run.json, junit.xml and the evidence (default _artifacts/RUN)")
+	flags.StringVar(&o.ReportDir, "report-dir", "", "folder for run.json, junit.xml, report.html and the evidence (default _artifacts/RUN)")
 }
 
 // BindGoFlags adds all flags to a test binary.

@@ -21,7 +21,10 @@ import (
 )
 
 // DefaultWorkers exceeds the cores, since specs mostly wait on upstream's timers.
-func DefaultWorkers() int {
+func (o *Options) DefaultWorkers() int {
+	if o.hasOneCluster() {
+		return 1
+	}
 	const perCore, most, kibEach = 4, 12, 1536 << 10
 	workers := min(perCore*runtime.GOMAXPROCS(0), most)
 	var total, free, available int

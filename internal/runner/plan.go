@@ -80,21 +80,14 @@ func (p *Plan) prepareSandbox(ctx context.Context, options Options, progress io.
 		return err
 	}
 	// A bad folder should show before the long builds.
-	if err := p.makeReportDir(); err != nil {
-		return err
+	if err := os.MkdirAll(p.ReportDir, 0o750); err != nil {
+		return fmt.Errorf("--report-dir: %w", err)
 	}
 	if p.Blueprint, err = sandbox.Prepare(ctx, wanted, progress); err != nil {
 		return err
 	}
 	p.Record.Target = reports.Target(p.Blueprint.Describe())
 	p.Record.Setup = reports.Setup{Name: wanted.Setup.Name, Digest: wanted.Setup.Digest(), Adapted: wanted.Setup.Adapted}
-	return nil
-}
-
-func (p *Plan) makeReportDir() error {
-	if err := os.MkdirAll(p.ReportDir, 0o750); err != nil {
-		return fmt.Errorf("--report-dir: %w", err)
-	}
 	return nil
 }
 
@@ -110,9 +103,6 @@ func (p *Plan) Note(result reports.Spec) {
 // Save writes the reports as they stand.
 func (p *Plan) Save() error {
 	p.Record.Seconds = time.Since(p.Record.Started).Round(time.Millisecond).Seconds()
-	if err := p.makeReportDir(); err != nil {
-		return err
-	}
 	return p.Record.Save(p.ReportDir)
 }
 

@@ -1,27 +1,22 @@
 package cluster
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	yamlv3 "go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
-	"github.com/shakedown/shakedown/framework/internal/strict"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/strict"
 	"github.com/shakedown/shakedown/internal/text"
 )
 
@@ -91,17 +86,7 @@ func ReadConfig(path string) (Config, error) {
 }
 
 func parseConfig(content []byte) (config Config, err error) {
-	if err := checkOneDocument(content); err != nil {
-		return config, err
-	}
-	var head struct{ Version int }
-	if yaml.Unmarshal(content, &head) == nil && head.Version > ConfigVersion {
-		return config, fmt.Errorf("it has version %d, which needs a newer shakedown", head.Version)
-	}
-	if mistake := strict.Check(content, reflect.TypeFor[Config]()); mistake != nil {
-		return config, fmt.Errorf("line %d: %w", mistake.Line, mistake)
-	}
-	if err := yaml.UnmarshalStrict(content, &config); err != nil {
+	if err := strict.Decode(content, ConfigVersion, &config); err != nil {
 		return config, err
 	}
 	return config, config.validate()
@@ -114,7 +99,6 @@ func (c Config) validate() error {
 			problems = append(problems, problem)
 		}
 	}
-	require(c.Version == ConfigVersion, fmt.Sprint("version: it must be ", ConfigVersion))
 	require(c.Pools == nil || len(c.Pools) > 0, "pools: name one at least, or leave the key out for all")
 	for _, pool := range c.Pools {
 		require(len(validation.IsDNS1123Subdomain(pool)) == 0, fmt.Sprintf("pools: %q cannot be the name of a NodePool", pool))
@@ -148,23 +132,5 @@ func (c Config) terms(consents []target.Consent) target.Terms {
 	return target.Terms{
 		Pools: c.Pools, TaintKey: cmp.Or(c.TaintKey, kube.TaintCriticalAddons), LinuxImage: c.Images.Linux, WindowsImage: cmp.Or(c.Images.Windows, c.Images.Linux),
 		Caps: c.caps(), Consents: consents,
-	}
-}
-
-// checkOneDocument refuses a second document, whose caps would be lost without a word.
-func checkOneDocument(content []byte) error {
-	documents := yamlv3.NewDecoder(bytes.NewReader(content))
-	for count := 0; ; count++ {
-		var document yamlv3.Node
-		switch err := documents.Decode(&document); {
-		case errors.Is(err, io.EOF) && count == 0:
-			return errors.New("it is empty")
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case count > 0 && document.Content[0].Tag != "!!null":
-			return fmt.Errorf("line %d: a second document starts here, and there must be only one", document.Line)
-		}
 	}
 }

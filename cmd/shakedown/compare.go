@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shakedown/shakedown/internal/compare"
+	"github.com/shakedown/shakedown/reports"
+)
+
+func compareCommand() *cobra.Command {
+	var output format
+	command := &cobra.Command{
+		Use: "compare BEFORE AFTER", Short: "Name the verdicts, causes, timings and memory that changed between two folders of runs", Args: cobra.ExactArgs(2),
+		Example: "  shakedown compare _artifacts/matrix/v1.8.2 _artifacts/matrix/v1.14.1",
+		RunE: func(command *cobra.Command, paths []string) error {
+			comparison, err := compare.Runs(reports.Find(paths[0]), reports.Find(paths[1]))
+			if err != nil {
+				return err
+			}
+			if output.name == formatJSON {
+				err = writeJSON(command.OutOrStdout(), comparison)
+			} else {
+				_, err = fmt.Fprint(command.OutOrStdout(), comparison.Text())
+			}
+			if err == nil && len(comparison.Regressions) > 0 {
+				return errFindings
+			}
+			return err
+		},
+	}
+	output.bind(command)
+	return command
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
+	"github.com/shakedown/shakedown/suites"
+)
+
+const generated = "<!-- Written by `make docs`. -->\n"
+
+func manualCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "manual DIR", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			for name, page := range generatedPages() {
+				err = errors.Join(err, os.WriteFile(filepath.Join(args[0], name), []byte(page), 0o600))
+			}
+			return err
+		},
+	}
+}
+
+func generatedPages() map[string]string {
+	return map[string]string{
+		"causes.md": reports.CausesPage(), "specs.md": specsPage(),
+		"commands.md": "# Commands and flags\n\n" + generated + describeCommands(rootCommand()),
+	}
+}
+
+func specsPage() string {
+	page, area := "# Specs\n\n"+generated, ""
+	for _, spec := range suites.All() {
+		if string(spec.Area) != area {
+			area = string(spec.Area)
+			page += "\n## " + area + "\n\n| Id | Labels | Title |\n|---|---|---|\n"
+		}
+		page += text.MarkdownRow(spec.ID, strings.Join(spec.Labels()[1:], ", "), spec.Title)
+	}
+	return page
+}
+
+func describeCommands(parent *cobra.Command) (out string) {
+	for _, command := range parent.Commands() {
+		if command.HasAvailableSubCommands() {
+			out += describeCommands(command)
+		} else if !command.Hidden {
+			out += fmt.Sprintf("\n## %s\n\n%s.\n\n", strings.TrimPrefix(command.CommandPath(), "shakedown "), command.Short)
+			out += text.Fenced("text", command.UseLine()+"\n"+command.Flags().FlagUsagesWrapped(140))
+		}
+	}
+	return out
+}

@@ -1,0 +1,164 @@
+// Package compare finds what changed between two sets of runs.
+package compare
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
+)
+
+// Comparison is the answer of `shakedown compare`.
+type Comparison struct {
+	SchemaVersion int `json:"schemaVersion"`
+	// Conditions are the differences in versions, target and setup.
+	Conditions   []Change `json:"conditions"`
+	Regressions  []Change `json:"regressions"`
+	Improvements []Change `json:"improvements"`
+	// Compared counts the specs that both sides have. The others are named.
+	Compared   int      `json:"compared"`
+	OnlyBefore []string `json:"onlyBefore"`
+	OnlyAfter  []string `json:"onlyAfter"`
+}
+
+// Change is one difference. Spec is empty for a condition.
+type Change struct {
+	Spec   string `json:"spec,omitempty"`
+	What   string `json:"what"`
+	Before string `json:"before"`
+	After  string `json:"after"`
+}
+
+// A side has every result of each spec, and every value of each condition.
+type side struct {
+	specs      map[string][]reports.Spec
+	conditions map[string][]string
+}
+
+func sideOf(stored []reports.Stored) (side, error) {
+	s := side{map[string][]reports.Spec{}, map[string][]string{}}
+	for _, one := range stored {
+		if one.Damage != nil {
+			return s, fmt.Errorf("%s: %w", one.Dir, one.Damage)
+		}
+		conditions := map[string]string{
+			"target": one.Run.Target.Name, "stand-ins": strings.Join(one.Run.Target.StandIns, ", "), "partial": fmt.Sprint(one.Run.Partial),
+			"setup": one.Run.Setup.Name + " (" + text.OneLine(one.Run.Setup.Digest, len("sha256:")+8) + ")",
+		}
+		maps.Copy(conditions, one.Run.Target.Versions)
+		for name, value := range conditions {
+			s.conditions[name] = append(s.conditions[name], value)
+		}
+		for _, spec := range one.Run.Specs {
+			s.specs[spec.ID] = append(s.specs[spec.ID], spec)
+		}
+	}
+	return s, nil
+}
+
+func distinct(values []string) string {
+	return cmp.Or(strings.Join(slices.Compact(slices.Sorted(slices.Values(values))), ", "), "none")
+}
+
+func keysOf[Value any](a, b map[string]Value) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+}
+
+// Runs compares the runs before with those after. Several results of one spec are taken as repeats.
+func Runs(storedBefore, storedAfter []reports.Stored) (*Comparison, error) {
+	before, beforeErr := sideOf(storedBefore)
+	after, afterErr := sideOf(storedAfter)
+	if err := cmp.Or(beforeErr, afterErr); err != nil {
+		return nil, err
+	}
+	c := &Comparison{SchemaVersion: reports.SchemaVersion, Conditions: []Change{}, Regressions: []Change{}, Improvements: []Change{}, OnlyBefore: []string{}, OnlyAfter: []string{}}
+	for _, name := range keysOf(before.conditions, after.conditions) {
+		if change := (Change{"", name, distinct(before.conditions[name]), distinct(after.conditions[name])}); change.Before != change.After {
+			c.Conditions = append(c.Conditions, change)
+		}
+	}
+	for _, id := range keysOf(before.specs, after.specs) {
+		switch was, is := before.specs[id], after.specs[id]; {
+		case is == nil:
+			c.OnlyBefore = append(c.OnlyBefore, id)
+		case was == nil:
+			c.OnlyAfter = append(c.OnlyAfter, id)
+		default:
+			c.Compared++
+			c.compareSpec(id, was, is)
+		}
+	}
+	if c.Compared == 0 {
+		return nil, errors.New("the two have no spec in common")
+	}
+	return c, nil
+}
+
+func (c *Comparison) add(change Change, worse bool) {
+	if worse {
+		c.Regressions = append(c.Regressions, change)
+	} else {
+		c.Improvements = append(c.Improvements, change)
+	}
+}
+
+var bestFirst = []reports.Verdict{reports.Passed, reports.Inapplicable, reports.Skipped, reports.Inconclusive, reports.Failed}
+
+// outcome gives the worst verdict and its rank, and the causes that go with it.
+func outcome(results []reports.Spec) (rank int, description string) {
+	var causes []string
+	for _, result := range results {
+		rank = max(rank, slices.Index(bestFirst, result.Verdict))
+	}
+	for _, result := range results {
+		for _, f := range result.Findings {
+			if result.Verdict == bestFirst[rank] {
+				causes = append(causes, string(f.Cause))
+			}
+		}
+	}
+	return rank, strings.TrimSuffix(string(bestFirst[rank])+" ("+distinct(causes)+")", " (none)")
+}
+
+func (c *Comparison) compareSpec(id string, was, is []reports.Spec) {
+	rankBefore, before := outcome(was)
+	rankAfter, after := outcome(is)
+	switch {
+	case rankBefore != rankAfter:
+		// A failure that turns into no result is no improvement.
+		c.add(Change{id, "verdict", before, after}, rankAfter != 0)
+	case before != after:
+		c.add(Change{id, "causes", before, after}, true)
+	case rankAfter == 0:
+		c.compareFigures(id, was, is)
+	}
+}
+
+// Text renders the comparison for a terminal.
+func (c *Comparison) Text() string {
+	var out strings.Builder
+	for _, group := range []struct {
+		title   string
+		changes []Change
+	}{{"Regressions", c.Regressions}, {"Improvements", c.Improvements}, {"Conditions", c.Conditions}} {
+		for i, change := range group.changes {
+			if i == 0 {
+				out.WriteString(group.title + ":\n")
+			}
+			out.WriteString("  " + text.OneLine(fmt.Sprintf("%s %s: %s → %s", change.Spec, change.What, change.Before, change.After), 400) + "\n")
+		}
+	}
+	if len(c.OnlyBefore) > 0 {
+		out.WriteString(text.Wrap("Only before: ", text.List(c.OnlyBefore)))
+	}
+	if len(c.OnlyAfter) > 0 {
+		out.WriteString(text.Wrap("Only after: ", text.List(c.OnlyAfter)))
+	}
+	fmt.Fprintf(&out, "%s in %s that both have.\n", text.Count(len(c.Regressions), "regression"), text.Count(c.Compared, "spec"))
+	return text.Printable(out.String())
+}

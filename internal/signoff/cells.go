@@ -1,0 +1,92 @@
+package signoff
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/shakedown/shakedown/framework/finding"
+	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
+)
+
+// cellOf takes the worst of a spec's results, so that a second try hides nothing.
+func (d *decision) cellOf(c column, id string, required bool) reports.Cell {
+	var cells []reports.Cell
+	for _, run := range c.runs {
+		for _, spec := range run.Specs {
+			if spec.ID == id {
+				cells = append(cells, d.waive(c, id, d.judge(run, spec), spec.Findings))
+			}
+		}
+	}
+	if cells == nil && required {
+		return d.waive(c, id, reports.Cell{Status: reports.Missing}, nil)
+	} else if cells == nil {
+		return reports.Cell{Status: reports.NotRequired}
+	}
+	return slices.MaxFunc(cells, func(a, b reports.Cell) int { return badness(a) - badness(b) })
+}
+
+func badness(cell reports.Cell) int {
+	switch {
+	case cell.Blocks():
+		return 4
+	case cell.Status == reports.Waived:
+		return 3
+	case cell.Status == reports.Status(reports.Inapplicable):
+		return 0
+	case cell.Where != "":
+		return 1
+	}
+	// A pass on a real cluster is the one to show.
+	return 2
+}
+
+func (d *decision) judge(run *reports.Run, spec reports.Spec) reports.Cell {
+	cell := reports.Cell{Status: reports.Status(spec.Verdict), Why: text.OneLine(spec.Reason, 300)}
+	if run.Target.OnStandIns() {
+		cell.Where = "on stand-ins"
+	}
+	if cell.Blocks() && len(spec.Findings) > 0 {
+		cell.Cause = spec.Findings[0].Cause
+	}
+	for _, budget := range d.Budgets {
+		if why := budget.breach(spec); !cell.Blocks() && why != "" {
+			cell.Status, cell.Why = reports.OverBudget, why
+		}
+	}
+	return cell
+}
+
+func (b Budget) breach(spec reports.Spec) string {
+	value, measured := spec.Measurements[b.Measurement]
+	if b.Measurement == "seconds" {
+		value, measured = spec.Seconds, true
+	}
+	switch {
+	case spec.ID != b.Spec:
+	case !measured:
+		return b.Measurement + " was not measured."
+	case b.Max != nil && value > *b.Max:
+		return fmt.Sprintf("%s is %.6g, and may be at most %g.", b.Measurement, value, *b.Max)
+	case b.Min != nil && value < *b.Min:
+		return fmt.Sprintf("%s is %.6g, and must be at least %g.", b.Measurement, value, *b.Min)
+	}
+	return ""
+}
+
+// waive lets a waiver for one cause cover only a result that has no other.
+func (d *decision) waive(c column, id string, cell reports.Cell, findings []finding.Finding) reports.Cell {
+	for _, w := range d.Waivers {
+		otherCause := cell.Cause == "" || slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Cause != w.Cause && f.Severity != finding.Warning })
+		switch {
+		case !cell.Blocks() || w.Spec != id || (w.Karpenter != "" && !sameVersion(w.Karpenter, c.karpenter)) || (w.Cause != "" && otherCause):
+		case w.expired(d.matrix.Decided):
+			d.note(fmt.Sprintf("The waiver for %s expired on %s.", id, w.Expires))
+		default:
+			d.note(fmt.Sprintf("%s is waived until %s: %s", id, w.Expires, w.Reason))
+			cell.Status, cell.Why = reports.Waived, fmt.Sprintf("%s; waived until %s: %s", cell.Status, w.Expires, w.Reason)
+		}
+	}
+	return cell
+}

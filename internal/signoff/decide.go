@@ -1,0 +1,193 @@
+package signoff
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
+)
+
+// A column is the runs whose results add up. Without targets in the policy, each target stands alone.
+type column struct {
+	karpenter, target string
+	setup             reports.Setup
+	runs              []*reports.Run
+}
+
+func (c column) String() string {
+	name := "Karpenter " + cmp.Or(c.karpenter, "unknown")
+	for _, part := range []string{c.target, c.setup.Name} {
+		if part != "" {
+			name += ", " + part
+		}
+	}
+	return name
+}
+
+type decision struct {
+	Policy
+	catalogue Catalogue
+	matrix    *reports.Matrix
+	columns   []column
+}
+
+// Decide signs off only if every run is whole, every required result is there, and no result at all failed to pass.
+func Decide(stored []reports.Stored, policy Policy, catalogue Catalogue, now time.Time) *reports.Matrix {
+	d := &decision{Policy: policy, catalogue: catalogue, matrix: &reports.Matrix{
+		SchemaVersion: reports.SchemaVersion, Decided: now, Scope: []string{}, Refusals: []string{}, Notes: []string{}, Columns: []string{}, Rows: []reports.Row{}, Runs: []reports.Leg{},
+	}}
+	for _, one := range stored {
+		d.admit(one)
+	}
+	for _, version := range policy.Karpenter {
+		if !slices.ContainsFunc(d.columns, func(c column) bool { return sameVersion(c.karpenter, version) }) {
+			d.columns = append(d.columns, column{karpenter: version})
+		}
+	}
+	if d.columns == nil {
+		d.refuse("No run counts.")
+	}
+	d.fillCells()
+	d.describeScope()
+	d.matrix.SignedOff = len(d.matrix.Refusals) == 0
+	return d.matrix
+}
+
+func sameVersion(a, b string) bool { return strings.TrimPrefix(a, "v") == strings.TrimPrefix(b, "v") }
+
+func (d *decision) refuse(reason string) { d.matrix.Refusals = append(d.matrix.Refusals, reason) }
+
+func (d *decision) note(note string) {
+	if !slices.Contains(d.matrix.Notes, note) {
+		d.matrix.Notes = append(d.matrix.Notes, note)
+	}
+}
+
+// targetOf counts a run with --target cluster against a sandbox as one in a sandbox.
+func targetOf(run *reports.Run) string {
+	if run.Target.Name == "cluster" && run.Target.OnStandIns() {
+		return "sandbox"
+	}
+	return run.Target.Name
+}
+
+func (d *decision) admit(one reports.Stored) {
+	run := one.Run
+	if one.Damage != nil {
+		d.refuse(fmt.Sprintf("%s: %v.", one.Dir, one.Damage))
+		return
+	} else if d.Targets != nil && !slices.Contains(d.Targets, targetOf(run)) {
+		d.note(fmt.Sprintf("%s was left out, since the target %s does not count.", one.Dir, targetOf(run)))
+		return
+	}
+	if run.Partial {
+		d.refuse(strings.TrimSpace(one.Dir + ": the run is partial. " + text.OneLine(run.Error, 200)))
+	}
+	if d.SetupDigest != "" && run.Setup.Digest != d.SetupDigest {
+		d.refuse(fmt.Sprintf("%s: its setup %s has the digest %s, which is not the policy's.", one.Dir, run.Setup.Name, run.Setup.Digest))
+	}
+	for _, program := range slices.Sorted(maps.Keys(d.Versions)) {
+		if had := run.Target.Versions[program]; !sameVersion(had, d.Versions[program]) {
+			d.refuse(fmt.Sprintf("%s: the version of %s was %s, not %s.", one.Dir, program, cmp.Or(had, "not recorded"), d.Versions[program]))
+		}
+	}
+	d.matrix.Runs = append(d.matrix.Runs, reports.Leg{Dir: one.Dir, Target: run.Target, Setup: run.Setup})
+	own := column{karpenter: run.Target.Versions["karpenter"], setup: run.Setup}
+	if d.Targets == nil {
+		own.target = run.Target.Name
+	}
+	index := slices.IndexFunc(d.columns, func(c column) bool {
+		return c.karpenter == own.karpenter && c.target == own.target && c.setup.Digest == own.setup.Digest
+	})
+	if index < 0 {
+		index, d.columns = len(d.columns), append(d.columns, own)
+	}
+	d.columns[index].runs = append(d.columns[index].runs, run)
+}
+
+func (d *decision) required(c column) []string {
+	ids := slices.Concat(d.catalogue.matching(d.LabelFilter), d.Specs)
+	if ids == nil {
+		targets := d.Targets
+		if targets == nil {
+			targets = []string{cmp.Or(c.target, "sandbox")}
+		}
+		for _, name := range targets {
+			ids = append(ids, d.catalogue.matching(cmp.Or(d.catalogue.Defaults[name], d.catalogue.Defaults["sandbox"]))...)
+		}
+	}
+	for _, budget := range d.Budgets {
+		ids = append(ids, budget.Spec)
+	}
+	return ids
+}
+
+// specs adds those of the runs that this release does not know.
+func (d *decision) specs() []Known {
+	all := slices.Clone(d.catalogue.Specs)
+	for _, c := range d.columns {
+		for _, run := range c.runs {
+			for _, spec := range run.Specs {
+				if !slices.ContainsFunc(all, func(known Known) bool { return known.ID == spec.ID }) {
+					all = append(all, Known{ID: spec.ID, Title: spec.Title})
+				}
+			}
+		}
+	}
+	return all
+}
+
+func (d *decision) fillCells() {
+	for _, spec := range d.specs() {
+		d.matrix.Rows = append(d.matrix.Rows, reports.Row{Spec: spec.ID, Title: spec.Title})
+	}
+	for _, c := range d.columns {
+		name, required, byStatus := c.String(), d.required(c), map[reports.Status][]string{}
+		if slices.Contains(d.matrix.Columns, name) {
+			name += " (" + text.OneLine(c.setup.Digest, len("sha256:")+8) + ")"
+		}
+		d.matrix.Columns = append(d.matrix.Columns, name)
+		for i, row := range d.matrix.Rows {
+			cell := d.cellOf(c, row.Spec, slices.Contains(required, row.Spec))
+			d.matrix.Rows[i].Cells = append(row.Cells, cell)
+			byStatus[cell.Status] = append(byStatus[cell.Status], strings.TrimSuffix(row.Spec+" ("+string(cell.Cause)+")", " ()"))
+		}
+		refusals := len(d.matrix.Refusals)
+		for _, status := range slices.Sorted(maps.Keys(byStatus)) {
+			if (reports.Cell{Status: status}).Blocks() {
+				d.refuse(fmt.Sprintf("%s: %s %s: %s.", name, text.Count(len(byStatus[status]), "spec"), status, text.List(byStatus[status])))
+			}
+		}
+		if refusals == len(d.matrix.Refusals) && byStatus[reports.Status(reports.Passed)] == nil {
+			d.refuse(name + ": no spec passed.")
+		}
+	}
+	d.matrix.Rows = slices.DeleteFunc(d.matrix.Rows, func(row reports.Row) bool {
+		return !slices.ContainsFunc(row.Cells, func(cell reports.Cell) bool { return cell.Status != reports.NotRequired })
+	})
+}
+
+func (d *decision) describeScope() {
+	var standIns, setups []string
+	for _, leg := range d.matrix.Runs {
+		if standIns = append(standIns, leg.Target.StandIns...); leg.Setup.Shipped() {
+			setups = append(setups, leg.Setup.Name)
+		}
+	}
+	distinct := func(names []string) string {
+		return strings.Join(slices.Compact(slices.Sorted(slices.Values(names))), ", ")
+	}
+	scope := &d.matrix.Scope
+	*scope = append(*scope, fmt.Sprintf("It covers %s in %s: %s.", text.Count(len(d.matrix.Rows), "spec"), text.Count(len(d.matrix.Runs), "run"), strings.Join(d.matrix.Columns, "; ")))
+	if standIns != nil {
+		*scope = append(*scope, "Results on stand-ins are rehearsals, and no passes on a real cluster. The stand-ins were "+distinct(standIns)+".")
+	}
+	if setups != nil {
+		*scope = append(*scope, "Results for the setup "+distinct(setups)+" are no passes for your own configuration.")
+	}
+}

@@ -1,0 +1,100 @@
+package reports
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"fmt"
+	"html/template"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/shakedown/shakedown/framework/finding"
+	"github.com/shakedown/shakedown/internal/text"
+)
+
+//go:embed html
+var pageFiles embed.FS
+
+var pages = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"heading": headingOf, "standing": standingOf, "source": sourceOf, "steps": stepsOf, "join": strings.Join, "figure": figure,
+		"timeline": timelineOf, "plots": plotsOf, "percent": func(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) },
+		"duration": func(seconds float64) time.Duration { return time.Duration(math.Round(seconds)) * time.Second },
+	}).ParseFS(pageFiles, "html/*"))
+})
+
+// render leaves markup to html/template, which lets control characters through.
+func render[View any](name string, view View) ([]byte, error) {
+	var out bytes.Buffer
+	err := pages().ExecuteTemplate(&out, name, view)
+	return []byte(text.Printable(out.String())), err
+}
+
+// figure keeps three digits, or all before the point.
+func figure(value float64) string {
+	if math.Abs(value) >= 100 {
+		return strconv.FormatFloat(value, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(value, 'g', 3, 64)
+}
+
+type runView struct {
+	*Run
+	Headline, Tally, Scope string
+	Causes                 []causeView
+	Specs                  []specView
+}
+
+// A causeView is a cause, and the specs that did not pass for it.
+type causeView struct {
+	Cause   finding.Cause
+	Summary string
+	Specs   []string
+}
+
+type specView struct {
+	Spec
+	Figures, Replay string
+	Trouble         bool
+}
+
+// HTML renders the run as one page that needs nothing else. What did not pass comes first.
+func (r *Run) HTML() ([]byte, error) {
+	view := runView{Run: r, Headline: "Did not pass", Tally: r.tally(), Scope: r.scope()}
+	if r.Partial {
+		view.Headline = "Partial"
+	} else if r.Passed() {
+		view.Headline = "Passed"
+	}
+	for _, spec := range r.Specs {
+		trouble := spec.Verdict != Passed && spec.Verdict != Inapplicable
+		if view.Specs = append(view.Specs, specView{spec, spec.burstFigures(), r.replay(spec, ""), trouble}); !trouble {
+			continue
+		}
+		cause := causeView{Summary: cmp.Or(spec.Reason, "No reason was recorded.")}
+		if len(spec.Findings) > 0 {
+			cause.Cause, cause.Summary = spec.Findings[0].Cause, spec.Findings[0].Summary
+		}
+		index := slices.IndexFunc(view.Causes, func(c causeView) bool { return c.Cause == cause.Cause && (c.Cause != "" || c.Summary == cause.Summary) })
+		if index < 0 {
+			index, view.Causes = len(view.Causes), append(view.Causes, cause)
+		}
+		view.Causes[index].Specs = append(view.Causes[index].Specs, spec.ID)
+	}
+	order := []Verdict{Failed, Inconclusive, Skipped, Passed, Inapplicable}
+	slices.SortStableFunc(view.Specs, func(a, b specView) int { return slices.Index(order, a.Verdict) - slices.Index(order, b.Verdict) })
+	return render("run.tmpl", view)
+}
+
+// FindingsHTML renders an incident as a run's page does a spec's findings. AllClear is what to say when there is none.
+func FindingsHTML(report finding.Report, allClear string) ([]byte, error) {
+	return render("incident.tmpl", struct {
+		finding.Report
+		AllClear string
+	}{report, allClear})
+}
