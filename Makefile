@@ -1,19 +1,29 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 IMAGE ?= shakedown:local
+PREFIX ?= $(HOME)/.local
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 LDFLAGS = -s -w -X main.version=$(VERSION)
 LINT_VERSION := v2.15.0
 LINT := bin/tools/$(LINT_VERSION)/golangci-lint
+ACTIONLINT_VERSION := v1.7.12
+ACTIONLINT := bin/tools/$(ACTIONLINT_VERSION)/actionlint
 
 # A lazier collector makes the compiler and the linter faster. It is kept from shakedown itself.
 GO := GOGC=400 go
 
 # ./suites is the door for `ginkgo run`; `make run` runs the same specs in parallel.
-PACKAGES = $(shell go list ./... | grep -v -e '/suites$$' -e '/test/e2e$$' -e '/differential$$')
+PACKAGES = $(shell go list ./... | grep -v -e '/suites$$' -e '/test/' -e '/differential$$')
 
-.PHONY: build image run test test-unit test-e2e lint docs footprints sizing bench differential attribution fuzz clean
+.PHONY: build install release image run test test-unit test-e2e test-browser test-cluster lint docs footprints sizing bench differential attribution fuzz clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/shakedown ./cmd/shakedown
+
+install: build
+	hack/install.sh bin/shakedown '$(DESTDIR)$(PREFIX)'
+
+release:
+	LDFLAGS='$(LDFLAGS)' hack/release.sh '$(VERSION)' $(PLATFORMS)
 
 image:
 	CGO_ENABLED=0 GOOS=linux $(GO) build -ldflags '$(LDFLAGS)' -o bin/linux/shakedown ./cmd/shakedown
@@ -28,22 +38,33 @@ test-unit:
 	$(GO) test $(PACKAGES)
 
 test-e2e: build
-	$(GO) test -count=1 -timeout=60m -parallel=3 -p=1 ./test/e2e ./framework/differential
+	$(GO) test -count=1 -timeout=60m -parallel=4 -p=1 ./test/e2e ./framework/differential
 
-lint: $(LINT)
+test-browser:
+	$(GO) test -count=1 ./test/browser
+
+test-cluster: build
+	go test -count=1 -timeout=180m -v -run 'SomebodysCluster|Sweep' ./test/e2e -conformance -kills=20
+
+lint: $(LINT) $(ACTIONLINT)
 	$(GO) build ./...
 	$(GO) vet ./...
 	$(LINT) run
+	$(ACTIONLINT)
 
 $(LINT):
 	GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(ACTIONLINT):
+	GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
 
 docs: build
 	bin/shakedown manual docs
 
 footprints: build
-	bin/shakedown run --label-filter '/./' --report-dir _artifacts/footprints
-	go run ./hack/footprints _artifacts/footprints
+	bin/shakedown run --report-dir _artifacts/footprints/default
+	bin/shakedown run --report-dir _artifacts/footprints/long --label-filter 'soak || scale' --steps 40
+	go run ./hack/footprints _artifacts/footprints/*
 
 sizing: build
 	go run ./hack/sizing
@@ -61,4 +82,6 @@ fuzz:
 	hack/fuzz.sh $(FUZZTIME)
 
 clean:
-	rm -rf bin _artifacts suites/_artifacts
+	rm -rf bin dist _artifacts suites/_artifacts
+
+include .github/steps.mk

@@ -1,0 +1,16 @@
+name: Set up
+description: Installs Go, and restores the upstream programs that were built before.
+inputs:
+  karpenter:
+    description: The version of Karpenter whose build is cached.
+    default: v1.8.2
+runs:
+  using: composite
+  steps:
+    - uses: actions/setup-go@v6
+      with: {go-version-file: go.mod}
+    - uses: actions/cache@v4
+      with:
+        path: ~/.cache/shakedown/programs
+        key: programs-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('framework/internal/upstream/**') }}-${{ inputs.karpenter }}
+        restore-keys: programs-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('framework/internal/upstream/**') }}-

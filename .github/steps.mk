@@ -1,0 +1,41 @@
+# The steps of the workflows. Values come through the environment, so that the shell takes them as text.
+export KARPENTER ?= v1.8.2
+export TARGET ?= sandbox
+export AREAS ?= !soak && !scale
+export LEG ?= all
+export POLICY ?= .github/signoff.yaml
+export GITHUB_STEP_SUMMARY ?= /dev/null
+MATRIX := _artifacts/matrix
+
+.PHONY: programs leg matrix signoff nightly-soak nightly-burst real-kube-ovn cluster-run cluster-sweep
+
+programs: build
+	bin/shakedown run --karpenter "$$KARPENTER" --focus '^linux-first-start$$' --report-dir _artifacts/programs
+
+leg: build
+	bin/shakedown run --karpenter "$$KARPENTER" --target "$$TARGET" --label-filter "$$AREAS" --report-dir "$(MATRIX)/$$KARPENTER/$$TARGET-$$LEG" $(ARGS)
+
+# A leg that fails is for the sign-off to judge.
+matrix:
+	rm -rf $(MATRIX)
+	-$(MAKE) leg KARPENTER=v1.8.2
+	-$(MAKE) leg KARPENTER=v1.14.1
+	$(MAKE) signoff
+
+signoff: build
+	bin/shakedown signoff --policy "$$POLICY" $(MATRIX); code=$$?; cat _artifacts/signoff/signoff.md >>"$$GITHUB_STEP_SUMMARY"; exit $$code
+
+nightly-soak: build
+	bin/shakedown run --label-filter soak --cycles 500 --report-dir _artifacts/nightly-soak
+
+nightly-burst: build
+	bin/shakedown run --label-filter scale --focus '^burst$$' --nodes 1500 --pods 18000 --report-dir _artifacts/nightly-burst
+
+real-kube-ovn: build
+	hack/real-kube-ovn.sh
+
+cluster-run: build
+	bin/shakedown run --target cluster --context "$$CONTEXT" --config "$$CONFIG" --label-filter "$${FILTER:-smoke}" --report-dir _artifacts/cluster
+
+cluster-sweep: build
+	bin/shakedown sweep --context "$$CONTEXT" --config "$$CONFIG"

@@ -1,0 +1,65 @@
+name: matrix
+on:
+  push: {branches: [main]}
+  workflow_dispatch:
+  workflow_call:
+permissions: {contents: read}
+jobs:
+  # Without this job, each leg would build the same programs.
+  programs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      matrix:
+        karpenter: [v1.8.2, v1.14.1]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+        with: {karpenter: "${{ matrix.karpenter }}"}
+      - run: make programs
+        env: {KARPENTER: "${{ matrix.karpenter }}"}
+  leg:
+    needs: programs
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        karpenter: [v1.8.2, v1.14.1]
+        target: [sandbox, kind]
+        area: [lifecycle, scheduling, interruption, network, controller, rightsizing]
+        exclude: [{target: kind, area: controller}, {target: kind, area: rightsizing}]
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+        with: {karpenter: "${{ matrix.karpenter }}"}
+      # Each kind node takes some tens of inotify instances.
+      - run: sudo sysctl fs.inotify.max_user_instances=1024
+      - run: make leg
+        env:
+          KARPENTER: ${{ matrix.karpenter }}
+          TARGET: ${{ matrix.target }}
+          AREAS: ${{ matrix.area }}
+          LEG: ${{ matrix.area }}
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: leg-${{ matrix.karpenter }}-${{ matrix.target }}-${{ matrix.area }}
+          path: _artifacts/matrix
+          if-no-files-found: error
+  signoff:
+    needs: leg
+    # GitHub takes a skipped job for a success.
+    if: always()
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with: {go-version-file: go.mod}
+      - uses: actions/download-artifact@v5
+        with: {pattern: "leg-*", path: _artifacts/matrix}
+      - run: make signoff
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with: {name: signoff, path: _artifacts/signoff}

@@ -1,0 +1,19 @@
+name: release
+on:
+  push: {tags: ["v*"]}
+permissions: {contents: read}
+jobs:
+  matrix:
+    uses: ./.github/workflows/matrix.yaml
+  release:
+    needs: matrix
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    permissions: {contents: write}
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with: {go-version-file: go.mod}
+      - run: make release VERSION="$GITHUB_REF_NAME"
+      - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
+        env: {GH_TOKEN: "${{ github.token }}"}

@@ -1,0 +1,49 @@
+// Package browser tests the pages in Chromium, which must be on the PATH.
+package browser
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	. "github.com/onsi/gomega"
+
+	"github.com/shakedown/shakedown/framework/finding"
+	"github.com/shakedown/shakedown/reports"
+)
+
+func TestAReportIsFilteredAndLinkedIntoByKeyboard(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	run := &reports.Run{Specs: []reports.Spec{
+		reports.NewSpec("start", "A VM starts", []string{"lifecycle"}, reports.Passed, ""),
+		reports.NewSpec("spot", "A VM moves", []string{"interruption"}, reports.Failed, `<img src=x onerror="document.title='taken'">`),
+		reports.NewSpec("full", "A VM gets a node", []string{"scheduling"}, reports.Failed, "It stuck."),
+	}}
+	run.Specs[2].Findings = []finding.Finding{finding.New(finding.TSCFrequencyUnavailable, finding.Subject{Name: "win-0"}, finding.Names{})}
+	g.Expect(run.Save(dir)).To(Succeed())
+	page := "file://" + filepath.Join(dir, "report.html")
+
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.WSURLReadTimeout(time.Minute))
+	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, options...)
+	defer closeBrowser()
+	ctx, closeTab := chromedp.NewContext(ctx)
+	defer closeTab()
+	specsAfter := func(selector string, actions ...chromedp.Action) (ids []string) {
+		read := chromedp.Evaluate(`Array.from(document.querySelectorAll("`+selector+`")).filter(e => e.checkVisibility()).map(e => e.id)`, &ids)
+		g.Expect(chromedp.Run(ctx, append(actions, read)...)).To(Succeed())
+		return ids
+	}
+
+	g.Expect(specsAfter(".spec", chromedp.Navigate(page))).To(Equal([]string{"spot", "full", "start"}))
+	g.Expect(specsAfter("img")).To(BeEmpty())
+	g.Expect(specsAfter(".spec", chromedp.KeyEvent("\t\t\t\t "))).To(Equal([]string{"spot", "full"}))
+	g.Expect(specsAfter(".spec", chromedp.KeyEvent(" /Life"))).To(Equal([]string{"start"}))
+	// The link's spec is filtered out, and closed.
+	g.Expect(specsAfter(".spec[open]", chromedp.Focus(`.causes a[href="#full"]`, chromedp.ByQuery), chromedp.KeyEvent(kb.Enter))).To(ContainElement("full"))
+	g.Expect(specsAfter(".spec[open]", chromedp.Navigate("about:blank"), chromedp.Navigate(page+"#start"))).To(ContainElement("start"))
+}
