@@ -50,7 +50,9 @@ func (f *Framework) cleanUp(ctx context.Context) {
 // deletePools goes by the template's label, which the pools that a remedy added have too.
 func (f *Framework) deletePools(ctx context.Context) {
 	var pools karpv1.NodePoolList
-	f.Must(f.client().List(ctx, &pools), "list NodePools")
+	if f.session.features[Karpenter] {
+		f.Must(f.client().List(ctx, &pools), "list NodePools")
+	}
 	for _, pool := range kube.Pointers(pools.Items) {
 		if pool.Spec.Template.Labels[kube.LabelSpec] == f.Namespace() {
 			f.Must(client.IgnoreNotFound(f.client().Delete(ctx, pool)), "delete NodePool "+pool.Name)
@@ -59,8 +61,10 @@ func (f *Framework) deletePools(ctx context.Context) {
 }
 
 func (f *Framework) deleteNodes(ctx context.Context) {
-	f.Must(f.client().DeleteAllOf(ctx, &karpv1.NodeClaim{}, f.own()), "delete the NodeClaims")
-	f.releaseStoppedNodes(ctx)
+	if f.session.features[Karpenter] {
+		f.Must(f.client().DeleteAllOf(ctx, &karpv1.NodeClaim{}, f.own()), "delete the NodeClaims")
+		f.releaseStoppedNodes(ctx)
+	}
 }
 
 func (f *Framework) deleteOverlays(ctx context.Context) {

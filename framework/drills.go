@@ -25,8 +25,18 @@ import (
 )
 
 // plainDump is what an operator without shakedown would save: no logs, Deployments or DaemonSets.
-const plainDump = "kubectl get nodes,pods,events,nodepools,nodeclaims,nodeoverlays,virtualmachines,virtualmachineinstances," +
-	"ec2nodeclasses,poddisruptionbudgets,persistentvolumes,subnets.kubeovn.io,ips.kubeovn.io -A -o yaml"
+func (s *Session) plainDump() string {
+	kinds := "nodes,pods,events,poddisruptionbudgets,persistentvolumes"
+	for feature, more := range map[Feature]string{
+		Karpenter: "nodepools,nodeclaims", NodeOverlays: "nodeoverlays", AWS: "ec2nodeclasses",
+		KubeVirt: "virtualmachines,virtualmachineinstances", KubeOVN: "subnets.kubeovn.io,ips.kubeovn.io",
+	} {
+		if s.features[feature] {
+			kinds += "," + more
+		}
+	}
+	return "kubectl get " + kinds + " -A -o yaml"
+}
 
 // Stall is what a drill expects to see.
 type Stall struct {
@@ -76,7 +86,7 @@ func (f *Framework) ExpectStuck(ctx context.Context, stall Stall) finding.Findin
 	bundle, err := evidence.Read([]string{filepath.Join(f.session.options.ReportDir, f.result.Evidence)}, nil)
 	f.Must(err, "read the saved bundle")
 	expect(stall.Cause, "the saved bundle", diagnose.Diagnose(bundle).Findings)
-	dump, err := evidence.Read([]string{"-"}, bytes.NewReader(f.shell(ctx, plainDump)))
+	dump, err := evidence.Read([]string{"-"}, bytes.NewReader(f.shell(ctx, f.session.plainDump())))
 	f.Must(err, "read kubectl's dump")
 	if dump.Focus = f.focus(); stall.FromPlainDump != "" {
 		dump.TakenAt = time.Now().Add(allowance)

@@ -155,6 +155,18 @@ func (f *Framework) WaitForEvent(ctx context.Context, vm *virtv1.VirtualMachine,
 	}
 }
 
+// WaitForReplicaEvent is WaitForEvent for the only pod of a Deployment, which it returns.
+func (f *Framework) WaitForReplicaEvent(ctx context.Context, deployment, reason string) *corev1.Pod {
+	var pods []*corev1.Pod
+	met := func() bool { return len(pods) > 0 && f.recorder.hasReached(pods[0].UID, reason) }
+	f.WaitUntil(ctx, target.BudgetNewNode, "the pod of "+deployment+" to get as far as its network", func() bool {
+		pods = f.Replicas(ctx, deployment)
+		return met() || slices.ContainsFunc(pods, kube.PodReady)
+	})
+	f.Premise(met(), "the pod of "+deployment+" meets "+reason)
+	return pods[0]
+}
+
 func (f *Framework) deleteSubnets(ctx context.Context) {
 	if !f.session.features[KubeOVN] {
 		return

@@ -109,6 +109,14 @@ func (f *Framework) CopyPools(ctx context.Context, nodeLimit int, options ...fix
 	return copies
 }
 
+// PlaceAnywhere is for pods that need no particular node. They get pools of their own only where there is a Karpenter.
+func (f *Framework) PlaceAnywhere(ctx context.Context) fixtures.Placement {
+	if !f.session.features[Karpenter] {
+		return fixtures.Placement{}
+	}
+	return f.CopyPools(ctx, 2).Placement
+}
+
 // planCopies makes nothing. Renamed has the name of each copy by that of its source.
 func (f *Framework) planCopies(ctx context.Context, nodeLimit int, options ...fixtures.PoolOption) (copies Pools, renamed map[string]string) {
 	copies, renamed = Pools{Placement: f.placement()}, map[string]string{}

@@ -43,7 +43,7 @@ func (s *Session) Preview(ctx context.Context, specs []Spec) (preview Preview, e
 			preview.Skips[spec.ID] = s.missingNeed(spec)
 		}
 	}
-	if len(preview.Skips) == len(specs) {
+	if len(preview.Skips) == len(specs) || !s.features[Karpenter] {
 		return preview, nil
 	}
 	f := s.newFramework(kube.RunPrefix+s.options.RunID+"-SPEC", Spec{Smoke: oneIf(smoke)})

@@ -18,7 +18,6 @@ import (
 	"github.com/shakedown/shakedown/framework/internal/guard"
 	"github.com/shakedown/shakedown/framework/internal/planner"
 	"github.com/shakedown/shakedown/framework/target"
-	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/text"
 	"github.com/shakedown/shakedown/reports"
 )

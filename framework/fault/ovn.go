@@ -104,13 +104,22 @@ func restart(name, app, node string) Fault {
 
 // StaleAddress records an address for a VM that does not exist, which kube-ovn then reserves. The record goes with the spec.
 func StaleAddress(subnet, address, goneVM string) Fault {
-	name := func(in *Injection) string { return ovn.Default.RecordName(in.Namespace, goneVM) }
+	return staleRecord(subnet, address, goneVM, ovn.TypeVM)
+}
+
+// StalePodAddress is StaleAddress for a plain pod.
+func StalePodAddress(subnet, address, gonePod string) Fault {
+	return staleRecord(subnet, address, gonePod, "")
+}
+
+func staleRecord(subnet, address, holder, podType string) Fault {
+	name := func(in *Injection) string { return ovn.Default.RecordName(in.Namespace, holder) }
 	return Fault{
 		Name: "a stale record of " + address,
 		inject: func(ctx context.Context, in *Injection) error {
 			return in.Kube.Create(ctx, &ovn.IP{
 				ObjectMeta: metav1.ObjectMeta{Name: name(in), Labels: in.Labels},
-				Spec:       ovn.IPSpec{PodName: goneVM, Namespace: in.Namespace, PodType: ovn.TypeVM, Subnet: subnet, V4Address: address},
+				Spec:       ovn.IPSpec{PodName: holder, Namespace: in.Namespace, PodType: podType, Subnet: subnet, V4Address: address},
 			})
 		},
 		landed: func(ctx context.Context, in *Injection) (bool, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -92,13 +91,10 @@ func leakInMemory(ctx context.Context, f *framework.Framework) {
 
 func subnetFull(ctx context.Context, f *framework.Framework) {
 	on := fixtures.On(f.CreateVMPool(ctx).Placement)
-	f.By("giving the namespace a subnet with one address, and taking that")
-	subnet := fixtures.Lab{Name: "lab"}.Subnets(f.Namespace())[0]
-	subnet.Spec.CIDRBlock, subnet.Spec.ExcludeIPs, subnet.Spec.Namespaces = strings.Replace(subnet.Spec.CIDRBlock, "/24", "/30", 1), nil, []string{f.Namespace()}
-	f.CreateSubnet(ctx, subnet)
+	subnet := createTinySubnet(ctx, f)
 	first := f.StartVM(ctx, fixtures.LinuxVM("first", on))
 	resident := f.WaitForRunning(ctx, first, target.BudgetNewNode)
-	f.Premise(f.Interfaces(ctx, first)[0].Subnet == subnet.Name, "the VM takes its address from the namespace's subnet")
+	f.Premise(f.Interfaces(ctx, first)[0].Subnet == subnet, "the VM takes its address from the namespace's subnet")
 	expectForeseen(ctx, f, finding.OVNSubnetExhausted)
 	vm := f.StartVM(ctx, fixtures.LinuxVM("second", on))
 	found := expectOnly(ctx, f, vm, finding.OVNSubnetExhausted)

@@ -16,7 +16,7 @@ import (
 
 // Specs returns the area's specs.
 func Specs() []framework.Spec {
-	return slices.Concat(addressSpecs(), conflictDrills(), outageDrills(), lookalikeDrills())
+	return slices.Concat(addressSpecs(), conflictDrills(), outageDrills(), lookalikeDrills(), podDrills())
 }
 
 type body = func(ctx context.Context, f *framework.Framework)
