@@ -40,18 +40,18 @@ func TestCapsThatAreLeftOutKeepTheirDefaults(t *testing.T) {
 	NewWithT(t).Expect(config.caps(), err).To(Equal(target.Caps{Nodes: 3, Time: 3 * time.Hour, Dollars: 5}))
 }
 
-type schema struct {
-	Properties map[string]schema
+type described struct {
+	Properties map[string]described
 	Default    json.RawMessage
 }
 
 func TestTheSchemaHasTheKeysAndDefaultsOfTheCode(t *testing.T) {
 	g := NewWithT(t)
-	var root schema
+	var root described
 	content, err := os.ReadFile("../../../deploy/config.schema.json")
 	g.Expect(json.Unmarshal(content, &root), err).To(Succeed())
-	var compare func(schema, reflect.Type)
-	compare = func(described schema, kind reflect.Type) {
+	var compare func(described, reflect.Type)
+	compare = func(schema described, kind reflect.Type) {
 		if kind.Kind() == reflect.Pointer {
 			kind = kind.Elem()
 		}
@@ -62,9 +62,9 @@ func TestTheSchemaHasTheKeysAndDefaultsOfTheCode(t *testing.T) {
 		for field := range kind.Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			keys = append(keys, key)
-			compare(described.Properties[key], field.Type)
+			compare(schema.Properties[key], field.Type)
 		}
-		g.Expect(slices.Collect(maps.Keys(described.Properties))).To(ConsistOf(keys))
+		g.Expect(slices.Collect(maps.Keys(schema.Properties))).To(ConsistOf(keys))
 	}
 	compare(root, reflect.TypeFor[Config]())
 	budgets := map[target.Budget]time.Duration{}
