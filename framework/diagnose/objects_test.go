@@ -174,6 +174,10 @@ func TestObjectsGetTheirCauses(t *testing.T) {
 		"a young pod that nothing has refused":                       {objects{pool(), devices(), launcher("a", second)}, nil},
 		"an old one":                                                 {objects{pool(), devices(), launcher("a", time.Hour)}, []finding.Cause{finding.Unknown}},
 		"the events of a pod that is gone":                           {objects{pool(), rejected("gone", minute)}, nil},
+		"the nodes are tainted, but a pool that fits is not": {
+			objects{pool(), devices(), launcher("a", time.Hour), event("Pod", "virt-launcher-a", minute, "0/1 nodes are available: 1 node(s) had untolerated taint {CriticalAddonsOnly: true}.")},
+			[]finding.Cause{finding.Unknown},
+		},
 		"a rejection before a nomination": {
 			objects{pool(), devices(), launcher("a", 3*minute), rejected("a", 3*minute), nominated(minute), claim(minute, launched)}, nil,
 		},

@@ -68,7 +68,7 @@ func (c *cluster) examineUnscheduled(workload advice.Workload, t *thread) {
 	if !rejected && (c.young(pod.CreationTimestamp, settling) || (nominated == nil && c.nodeIsComing(pod))) {
 		return
 	}
-	if !c.reportReadings(c.withoutOtherPools(pod, c.readScheduling(t, open)), workload, t) && (rejected || !c.young(pod.CreationTimestamp, patience)) {
+	if !c.reportReadings(c.withoutOtherPools(pod, c.readScheduling(t, open), rejected), workload, t) && (rejected || !c.young(pod.CreationTimestamp, patience)) {
 		c.reportUnknown(workload.Top(), pod, "status.phase", "has had no node"+c.waited(pod.CreationTimestamp), append(rejections, open...), provisioningFaults...)
 	}
 }
@@ -190,9 +190,13 @@ func (c *cluster) awaitsFrequencyLabel(pod *corev1.Pod) bool {
 
 // withoutOtherPools makes symptoms of refusals that cannot come from the pod's own pool. Karpenter passes over
 // a pool whose every offering it shuns, and then names only the others.
-func (c *cluster) withoutOtherPools(pod *corev1.Pod, readings []reading) []reading {
+func (c *cluster) withoutOtherPools(pod *corev1.Pod, readings []reading, rejected bool) []reading {
 	if attempt := c.Planner.Plan(pod); attempt.Pool == nil || len(attempt.Obstacles) > 0 {
 		return readings
+	}
+	if !rejected {
+		// The scheduler speaks of the nodes that there are. Their taints do not explain why a pool that fits launches none.
+		return slices.DeleteFunc(readings, func(r reading) bool { return r.cause == finding.TaintNotTolerated })
 	}
 	for i, r := range readings {
 		if r.cause == finding.NodePoolIncompatible || r.cause == finding.TaintNotTolerated || r.cause == finding.DynamicNodeLabel {

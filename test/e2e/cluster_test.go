@@ -63,14 +63,22 @@ func TestSweepRestoresTheClusterAfterAKill(t *testing.T) {
 	p.expectUntouched(before)
 }
 
-func TestARunWhoseCredentialsAreRevokedSaysSoAndKeepsItsReport(t *testing.T) {
+func TestARunThatLosesItsClusterSaysSoAndKeepsItsReport(t *testing.T) {
 	t.Parallel()
-	g, p := NewWithT(t), newProduction(t)
-	_, rest := p.startUntil("injecting ", p.run("--label-filter=interruption", "--focus=^silent-kubelet$")...)
-	p.kube("-n", "shakedown", "delete", "serviceaccount", "run")
-	done := rest()
-	g.Expect(done.code).To(Equal(2))
-	g.Expect(done.stderr).To(And(ContainSubstring("expired or were revoked"), ContainSubstring("shakedown sweep")))
-	g.Expect(p.record().Partial).To(BeTrue())
-	g.Expect(os.ReadFile(filepath.Join(p.dir, "out", "junit.xml"))).NotTo(BeEmpty())
+	for complaint, cutOff := range map[string]func(*production){
+		"expired or were revoked": func(p *production) { p.kube("-n", "shakedown", "delete", "serviceaccount", "run") },
+		"lost the API server":     func(p *production) { p.expect(0, binary, "sandbox", "down") },
+	} {
+		t.Run(complaint, func(t *testing.T) {
+			t.Parallel()
+			g, p := NewWithT(t), newProduction(t)
+			_, rest := p.startUntil("injecting ", p.run("--label-filter=interruption", "--focus=^silent-kubelet$")...)
+			cutOff(p)
+			done := rest()
+			g.Expect(done.stderr).To(And(ContainSubstring(complaint), ContainSubstring("shakedown sweep")))
+			g.Expect(done.code).To(Equal(2))
+			g.Expect(p.record().Partial).To(BeTrue())
+			g.Expect(os.ReadFile(filepath.Join(p.dir, "out", "junit.xml"))).NotTo(BeEmpty())
+		})
+	}
 }

@@ -20,19 +20,26 @@ import (
 // A production is a held sandbox with somebody's VM in it. A run knows only its kubeconfig and endpoint, and has only the shipped rights.
 type production struct {
 	*user
-	kubectl, admin, login string
-	cloud                 aws.Config
+	kubectl, admin, login, config string
+	cloud                         aws.Config
 }
 
 func newProduction(tb testing.TB, args ...string) *production {
 	tb.Helper()
-	p := &production{user: newUser(tb)}
+	p := newEmptyProduction(tb, args...)
+	p.kube("apply", "-f", absolute("testdata/production.yaml"))
+	p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
+	return p
+}
+
+func newEmptyProduction(tb testing.TB, args ...string) *production {
+	tb.Helper()
+	p := &production{user: newUser(tb), config: absolute("testdata/config-v1.yaml")}
 	p.kubectl = p.sandboxUp(args...)
 	p.admin = p.variable("KUBECONFIG")
 	p.cloud = aws.Config{Region: "us-west-2", BaseEndpoint: new(p.variable("AWS_ENDPOINT_URL")), Credentials: credentials.NewStaticCredentialsProvider("auditor", "dummy", "")}
-	p.kube("apply", "--warnings-as-errors", "-f", absolute("../../deploy/run.yaml"), "-f", absolute("testdata/production.yaml"))
+	p.kube("apply", "--warnings-as-errors", "-f", absolute("../../deploy/run.yaml"))
 	p.login = p.loginAs(p.kubectl, "shakedown", "run")
-	p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
 	return p
 }
 
@@ -57,7 +64,7 @@ func (p *production) kube(args ...string) string {
 
 func (p *production) sweep(args ...string) []string {
 	context := strings.TrimSpace(p.kube("config", "current-context"))
-	return append([]string{"sweep", "--kubeconfig", p.login, "--context", context, "--config", absolute("testdata/config-v1.yaml")}, args...)
+	return append([]string{"sweep", "--kubeconfig", p.login, "--context", context, "--config", p.config}, args...)
 }
 
 func (p *production) run(args ...string) []string {
