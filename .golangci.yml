@@ -41,6 +41,23 @@ linters:
             - pkg: github.com/shakedown/shakedown/framework/target
             - pkg: github.com/shakedown/shakedown/framework/internal/standin
             - pkg: github.com/shakedown/shakedown/suites
+        # Imports point one way: the command, the runner, the suites, the framework, and then what they all share.
+        framework:
+          files: ["**/framework/**", "!$test"]
+          deny:
+            - pkg: github.com/shakedown/shakedown/suites
+            - pkg: github.com/shakedown/shakedown/internal/runner
+        suites:
+          files: ["**/suites/**", "!$test"]
+          deny:
+            - {pkg: github.com/shakedown/shakedown/framework/target/, desc: a spec must mean the same on every target}
+            - pkg: github.com/shakedown/shakedown/internal/runner
+        foundations:
+          files: ["**/fixtures/**", "**/internal/{ec2type,kube,ovn,paged,process,strict,text,virtnode}/**"]
+          deny:
+            - pkg: github.com/shakedown/shakedown/framework
+            - pkg: github.com/shakedown/shakedown/reports
+            - pkg: github.com/shakedown/shakedown/suites
   exclusions:
     presets: [comments]
     rules:

@@ -27,6 +27,13 @@ func BenchmarkSandboxReady(b *testing.B) {
 	}
 }
 
+// Target: 15 minutes.
+func BenchmarkDefaultRun(b *testing.B) {
+	for b.Loop() {
+		newUser(b).expect(0, binary, "run")
+	}
+}
+
 // Target: 5 minutes.
 func BenchmarkLifecycleAndScheduling(b *testing.B) {
 	for b.Loop() {
