@@ -20,7 +20,7 @@ build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/shakedown ./cmd/shakedown
 
 install: build
-	hack/install.sh bin/shakedown '$(DESTDIR)$(PREFIX)'
+	hack/install.sh bin/shakedown '$(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))'
 
 release:
 	LDFLAGS='$(LDFLAGS)' hack/release.sh '$(VERSION)' $(PLATFORMS)

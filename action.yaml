@@ -39,6 +39,10 @@ runs:
       run: |
         make -C "$GITHUB_ACTION_PATH" install PREFIX="$RUNNER_TEMP/shakedown"
         echo "$RUNNER_TEMP/shakedown/bin" >>"$GITHUB_PATH"
+    # Each kind node takes some tens of inotify instances.
+    - if: inputs.target == 'kind'
+      shell: bash
+      run: sudo sysctl fs.inotify.max_user_instances=1024
     - shell: bash
       run: shakedown run --setup "$SETUP" --karpenter "$KARPENTER" --target "$TARGET" --label-filter "$FILTER" --report-dir "$REPORTS"
       env:

@@ -6,8 +6,6 @@ rules:
   - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter, kube-ovn-controller]}
   - {apiGroups: [apps], verbs: [patch], resources: [daemonsets], resourceNames: [kube-ovn-cni]}
   - {apiGroups: [""], verbs: [delete], resources: [pods]}
-  # Karpenter's metrics.
-  - {apiGroups: [""], verbs: [get], resources: [pods/proxy]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

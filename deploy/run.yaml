@@ -49,6 +49,7 @@ rules:
   - {apiGroups: [apps], verbs: [get, create, patch, delete, deletecollection], resources: [deployments, replicasets]}
   - {apiGroups: [policy], verbs: [get, create, patch, delete, deletecollection], resources: [poddisruptionbudgets]}
   - {apiGroups: [kubevirt.io], verbs: [get, create, patch, delete, deletecollection], resources: [virtualmachines, virtualmachineinstances, virtualmachineinstancemigrations]}
+  - {apiGroups: [kubevirt.io], verbs: [get, patch], resources: [virtualmachines/status]}
   - apiGroups: [subresources.kubevirt.io]
     verbs: [update]
     resources: [virtualmachines/start, virtualmachines/stop, virtualmachines/restart, virtualmachines/migrate, virtualmachineinstances/pause, virtualmachineinstances/unpause]
@@ -61,7 +62,7 @@ metadata: {name: shakedown-run, namespace: kube-system}
 rules:
   - {apiGroups: [coordination.k8s.io], verbs: [create], resources: [leases]}
   - {apiGroups: [coordination.k8s.io], verbs: [get, update, delete], resources: [leases], resourceNames: [shakedown-run]}
-  - {apiGroups: [""], verbs: [get], resources: [pods/log]}
+  - {apiGroups: [""], verbs: [get], resources: [pods/log, pods/proxy]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -108,7 +109,8 @@ spec:
         : variables.resource == 'ips' ? variables.versions.all(o, o.spec.?subnet.orValue('').startsWith('shakedown-'))
         : variables.resource in ['pods', 'rolebindings'] ? dyn(namespaceObject).metadata.?labels[?'shakedown.test/run'].hasValue()
           || (variables.resource == 'pods' && request.operation == 'DELETE'
-            && (oldObject.metadata.?labels[?'kubevirt.io'].orValue('') == 'virt-handler' || oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'karpenter'))
+            && (oldObject.metadata.?labels[?'kubevirt.io'].orValue('') == 'virt-handler' || oldObject.metadata.?labels[?'app.kubernetes.io/name'].orValue('') == 'karpenter'
+              || oldObject.metadata.?labels.?app.orValue('') in ['kube-ovn-controller', 'kube-ovn-cni']))
         : variables.versions.all(o, o.metadata.?labels[?'shakedown.test/run'].hasValue())
 ---
 apiVersion: admissionregistration.k8s.io/v1

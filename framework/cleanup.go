@@ -21,17 +21,15 @@ import (
 
 // cleanUp leaves the cluster as the spec found it, so that the next one starts from no launched nodes.
 // On a shared cluster it goes on after a step that failed, and then keeps the namespace with its undo records for a sweep.
-func (f *Framework) cleanUp(ctx context.Context) {
+func (f *Framework) cleanUp(ctx context.Context, before ...func(context.Context)) {
 	var first *ending
-	for _, step := range []func(context.Context){
-		func(ctx context.Context) {
-			f.undoFaults(ctx, func(in *fault.Injection) bool { return !in.Undo().Network })
-		},
+	for _, step := range append(before,
+		f.undoHarm,
 		// Pools go first, or Karpenter would replace the nodes.
 		f.deletePools, f.deleteWorkloads, f.deleteNodes, f.deleteOverlays, f.restoreSharedState,
 		f.awaitNoWorkloads, f.deleteSubnets, f.WaitForNoNodes, f.removeStrayMachines, f.deleteNodeClasses, f.forgetShunnedOfferings,
 		func(ctx context.Context) { f.undoFaults(ctx, func(*fault.Injection) bool { return true }) },
-	} {
+	) {
 		if end := attempt(func() { step(ctx) }); end.verdict != reports.Passed && f.session.shared == nil {
 			panic(end)
 		} else if end.verdict != reports.Passed {

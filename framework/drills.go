@@ -105,6 +105,7 @@ func (f *Framework) ApplyRemedy(ctx context.Context, found finding.Finding, step
 	if index < 0 {
 		f.Fail(fmt.Sprintf("The remedy for %s has no step %s.", found.Cause, stepID))
 	}
+	f.vetRemedy(ctx, steps[index])
 	f.By("applying the remedy: " + steps[index].Text)
 	f.shell(ctx, steps[index].Commands...)
 	f.remedied = true

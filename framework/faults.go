@@ -3,6 +3,7 @@ package framework
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -84,13 +85,35 @@ func (f *Framework) confirmFaults(ctx context.Context) {
 	}
 }
 
+// undoFaults goes on after an undo that failed, and keeps that for another try.
 func (f *Framework) undoFaults(ctx context.Context, due func(*fault.Injection) bool) {
-	for _, in := range slices.Backward(f.injections) {
-		if due(in) {
-			f.Must(f.within(ctx, target.BudgetFault, func(ctx context.Context) error { return in.Undo().Revert(ctx, f.reach()) }), "undo "+in.Name)
+	var failures error
+	for i, in := range slices.Backward(f.injections) {
+		if !due(in) {
+			continue
+		}
+		if err := f.within(ctx, target.BudgetFault, func(ctx context.Context) error { return in.Undo().Revert(ctx, f.reach()) }); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", in.Name, err))
+		} else {
+			f.injections = slices.Delete(f.injections, i, i+1)
 		}
 	}
-	f.injections = slices.DeleteFunc(f.injections, due)
+	f.Must(failures, "undo a fault")
+}
+
+// undoHarm ends the faults that need not outlast the spec's instances.
+func (f *Framework) undoHarm(ctx context.Context) {
+	f.undoFaults(ctx, func(in *fault.Injection) bool { return !in.Undo().Network })
+}
+
+// removeExperiments needs only the cloud, and so works when an experiment has cut the API server off.
+func (f *Framework) removeExperiments(ctx context.Context) error {
+	if f.session.shared == nil || !f.session.features[FIS] {
+		return nil
+	}
+	return f.within(ctx, target.BudgetFault, func(ctx context.Context) error {
+		return fault.RemoveExperiments(ctx, f.reach(), kube.LabelSpec, f.Namespace())
+	})
 }
 
 // Measure records a figure of the spec's.

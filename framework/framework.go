@@ -142,7 +142,12 @@ func attempt(body func()) (end ending) {
 func (f *Framework) finish(ctx context.Context) {
 	interrupted, on := ctx.Err() != nil, f.session.target
 	if f.session.dirty = true; on.Context().Err() != nil {
+		_ = f.removeExperiments(context.WithoutCancel(ctx)) // The run's error asks for a sweep.
 		return
+	}
+	if interrupted && f.session.shared != nil {
+		// Others may be suffering, which matters more than the evidence. The clean-up reports a failure.
+		attempt(func() { f.undoHarm(on.Context()) })
 	}
 	trouble := attempt(func() {
 		// The objects of a burst would take hundreds of megabytes, and say nothing if it passed.

@@ -21,6 +21,7 @@ import (
 
 // CreateSubnet makes a kube-ovn Subnet, which goes with the spec.
 func (f *Framework) CreateSubnet(ctx context.Context, subnet *evidence.Subnet) {
+	f.vetSubnet(ctx, subnet)
 	f.create(ctx, subnet)
 	f.WaitUntil(ctx, target.BudgetController, "kube-ovn to accept Subnet "+subnet.Name, func() bool {
 		seen := cached[ovn.Subnet](ctx, f, "", subnet.Name)

@@ -38,7 +38,7 @@ func (f *Framework) NodeClaims(ctx context.Context) []*karpv1.NodeClaim {
 func (f *Framework) Node(ctx context.Context, name string) (node *corev1.Node) {
 	f.WaitUntil(ctx, target.BudgetNewNode, "virt-handler to report on node "+name, func() bool {
 		node = cached[corev1.Node](ctx, f, "", name)
-		return node != nil && node.Annotations[virtv1.VirtHandlerHeartbeat] != "" && node.Labels[karpv1.NodeInitializedLabelKey] == "true"
+		return node != nil && (node.Annotations[virtv1.VirtHandlerHeartbeat] != "" || !f.session.features[KubeVirt]) && node.Labels[karpv1.NodeInitializedLabelKey] == "true"
 	})
 	return node
 }

@@ -192,6 +192,9 @@ func (f *Framework) CreatePool(ctx context.Context, pool *karpv1.NodePool) Pools
 	if !f.adopt(ctx, pool.DeepCopy(), pool, &pools) {
 		f.refuse(changesHint(pool.Name))
 	}
+	if most := f.session.terms.Caps.Nodes; most > 0 {
+		limitNodes(pool, most)
+	}
 	f.createPools(ctx, pools.pools)
 	return pools
 }

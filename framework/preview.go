@@ -9,7 +9,11 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	virtv1 "kubevirt.io/api/core/v1"
+	instancetypev1 "kubevirt.io/api/instancetype/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
@@ -22,7 +26,7 @@ import (
 
 // Preview is what a run would do on a shared cluster.
 type Preview struct {
-	// Digest covers the owner's pools and overlays, and KubeVirt's settings.
+	// Digest covers the owner's pools, node classes and overlays, and KubeVirt's settings and preferences.
 	Digest string
 	Copies []PoolCopy
 	// HourlyPrice is that of the dearest type that a copy allows.
@@ -70,8 +74,25 @@ func (f *Framework) previewPools(ctx context.Context, preview *Preview) {
 	}
 	var overlays karpv1alpha1.NodeOverlayList
 	var settings virtv1.KubeVirtList
+	var preferences instancetypev1.VirtualMachineClusterPreferenceList
+	classes := &unstructured.UnstructuredList{}
+	classRef := f.ownersPools(ctx)[0].Spec.Template.Spec.NodeClassRef
+	if mapping, err := f.client().RESTMapper().RESTMapping(schema.GroupKind{Group: classRef.Group, Kind: classRef.Kind}); err == nil {
+		classes.SetGroupVersionKind(mapping.GroupVersionKind)
+		f.Must(f.client().List(ctx, classes), "list the node classes")
+	}
 	// The API server lists by name, and the cache in any order.
-	_, _ = f.client().List(ctx, &overlays), f.client().List(ctx, &settings) // The cluster may have neither.
+	for _, list := range []client.ObjectList{&overlays, &settings, &preferences} {
+		if err := f.client().List(ctx, list); !meta.IsNoMatchError(err) {
+			f.Must(err, "read the cluster's configuration")
+		}
+	}
+	for _, class := range classes.Items {
+		f.Must(configuration.Encode(class.Object["spec"]), "read node class "+class.GetName())
+	}
+	for _, preference := range preferences.Items {
+		f.Must(configuration.Encode(preference.Spec), "read preference "+preference.Name)
+	}
 	for _, overlay := range overlays.Items {
 		f.Must(configuration.Encode(overlay.Spec), "read NodeOverlay "+overlay.Name)
 	}

@@ -3,11 +3,13 @@ package framework
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	virtv1 "kubevirt.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
@@ -62,16 +64,24 @@ func (f *Framework) saveSharedState(ctx context.Context) {
 
 // recordSharedState keeps what is to be restored in the cluster, where a sweep finds it.
 func (f *Framework) recordSharedState(ctx context.Context, state SharedState) {
-	var object client.Object
+	var record *fault.Injection
+	var err error
 	switch state {
 	case KubeVirtSettings:
-		object = f.kubeVirtSettings(ctx)
+		settings := f.kubeVirtSettings(ctx)
+		hertz, _ := json.Marshal(cmp.Or(settings.Spec.Configuration.DeveloperConfiguration, &virtv1.DeveloperConfiguration{}).MinimumClusterTSCFrequency)
+		record, err = fault.Remember(ctx, f.reach(), settings, types.MergePatchType,
+			fmt.Appendf(nil, `{"spec":{"configuration":{"developerConfiguration":{"minimumClusterTSCFrequency":%s}}}}`, hertz))
 	case KarpenterDeployment:
-		object = f.karpenter(ctx)
+		const patch = `[{"op":"add","path":"/spec/replicas","value":%d},{"op":"add","path":"/spec/template/spec/containers/0/env","value":%s},` +
+			`{"op":"add","path":"/spec/template/spec/containers/0/resources","value":%s}]`
+		deployment := f.karpenter(ctx)
+		env, _ := json.Marshal(deployment.Spec.Template.Spec.Containers[0].Env) // API types always encode.
+		resources, _ := json.Marshal(deployment.Spec.Template.Spec.Containers[0].Resources)
+		record, err = fault.Remember(ctx, f.reach(), deployment, types.JSONPatchType, fmt.Appendf(nil, patch, *deployment.Spec.Replicas, env, resources))
 	default:
 		return
 	}
-	record, err := fault.Remember(ctx, f.reach(), object)
 	f.Must(err, "record "+string(state))
 	f.injections = append(f.injections, record)
 }

@@ -105,6 +105,9 @@ func (f *Framework) awaitStart(ctx context.Context, budget target.Budget, pod fu
 			f.result.Findings = report.Findings
 		} else if cause != "" {
 			stalled += ", now with the cause " + string(cause)
+			if f.spec.Kind == Drill && f.remedied {
+				f.result.Findings = append(f.result.Findings, report.Findings[0])
+			}
 		}
 		return stalled
 	}

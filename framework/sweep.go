@@ -47,17 +47,17 @@ func (s *Session) Sweep(ctx context.Context, namespace string) error {
 	f.runID, _, _ = strings.Cut(strings.TrimPrefix(namespace, kube.RunPrefix), "-")
 	if end := attempt(func() {
 		f.reopen(ctx)
-		var err error
-		f.injections, err = fault.Recorded(ctx, f.reach())
-		f.Must(err, "read the undo records")
-		if s.features[FIS] {
-			f.Must(fault.RemoveExperiments(ctx, f.reach(), kube.LabelSpec, namespace), "remove the experiments")
-		}
-		f.cleanUp(ctx)
+		f.cleanUp(ctx, f.readUndoRecords, func(ctx context.Context) { f.Must(f.removeExperiments(ctx), "remove the experiments") })
 	}); end.verdict != reports.Passed {
 		return errors.New(end.reason)
 	}
 	return nil
+}
+
+func (f *Framework) readUndoRecords(ctx context.Context) {
+	var err error
+	f.injections, err = fault.Recorded(ctx, f.reach())
+	f.Must(err, "read the undo records")
 }
 
 // reopen gets the spec's namespace back if that went first, since the run's rights hang on it.

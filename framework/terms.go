@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,9 +16,11 @@ import (
 
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework/evidence"
+	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/framework/internal/guard"
 	"github.com/shakedown/shakedown/framework/internal/planner"
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/ovn"
 	"github.com/shakedown/shakedown/internal/text"
 	"github.com/shakedown/shakedown/reports"
 )
@@ -99,6 +102,30 @@ func (f *Framework) confine(ctx context.Context, source, pool *karpv1.NodePool) 
 		fixtures.WithInstanceTypes(harmless...)(pool)
 	}
 	return all || len(harmless) > 0
+}
+
+// vetRemedy refuses a remedy whose pool could change the TSC frequency for others.
+func (f *Framework) vetRemedy(ctx context.Context, step finding.Step) {
+	if f.session.shared == nil || step.Manifest == "" {
+		return
+	}
+	added, err := evidence.Read([]string{"-"}, strings.NewReader(step.Manifest))
+	f.Must(err, "read the remedy's manifest")
+	view := f.session.view(ctx)
+	for _, pool := range added.NodePools {
+		planned := planner.NewPool(&evidence.Snapshot{}, pool)
+		harmless, all, err := guard.ReadHint(f.session.options.RunID, view.KubeVirts, view.Nodes).HarmlessTypes(planned)
+		if f.refuse(err); !all && (len(planned.Offers) == 0 || len(harmless) < len(planned.Offers)) {
+			f.refuse(fmt.Errorf("KubeVirt's TSC frequency is not pinned, and the remedy's NodePool %s could change it for everyone's VMs", pool.Name))
+		}
+	}
+}
+
+// vetSubnet refuses addresses that are in use, since kube-ovn routes a subnet on every node.
+func (f *Framework) vetSubnet(ctx context.Context, subnet *ovn.Subnet) {
+	if f.session.shared != nil {
+		f.refuse(guard.CheckAddresses(subnet, listed(ctx, f, &ovn.SubnetList{}).Items, f.session.view(ctx).Nodes))
+	}
 }
 
 // view shares its objects with the cache.

@@ -10,6 +10,7 @@ for platform in "$@"; do
   mkdir -p "dist/$name"
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} GOGC=400 go build -trimpath -ldflags "$LDFLAGS" -o "dist/$name/shakedown" ./cmd/shakedown
   ln -s shakedown "dist/$name/kubectl-shakedown"
+  ln -s shakedown "dist/$name/kubectl_complete-shakedown"
   cp -R LICENSE README.md docs deploy "dist/$name"
   rm "dist/$name"/deploy/*.go
   tar -czf "dist/$name.tar.gz" -C dist "$name"

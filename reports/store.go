@@ -78,19 +78,33 @@ func runFolders(path string) (dirs []string, err error) {
 	} else if !info.IsDir() {
 		return nil, errors.New("it is not a folder of reports")
 	}
-	err = fs.WalkDir(os.DirFS(path), ".", func(inner string, entry fs.DirEntry, err error) error {
-		if err != nil || (!entry.IsDir() && entry.Type() != fs.ModeSymlink) {
-			return err
-		}
-		dir := filepath.Join(path, inner)
-		// The other reports give away a run whose record is gone.
-		if slices.ContainsFunc([]string{recordFile, junitFile, pageFile}, func(name string) bool { _, err := os.Lstat(filepath.Join(dir, name)); return err == nil }) {
-			dirs = append(dirs, dir)
-		}
-		return nil
-	})
+	dirs, err = search(path, map[string]bool{})
 	if err == nil && dirs == nil {
 		err = errors.New("it holds no " + recordFile)
+	}
+	return dirs, err
+}
+
+// search follows links, and enters each folder once.
+func search(dir string, entered map[string]bool) (dirs []string, err error) {
+	resolved, err := filepath.EvalSymlinks(dir)
+	if resolved, _ = filepath.Abs(resolved); err != nil || entered[resolved] {
+		return nil, err
+	}
+	entered[resolved] = true
+	entries, err := os.ReadDir(dir)
+	// The other reports give away a run whose record is gone.
+	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return slices.Contains([]string{recordFile, junitFile, pageFile}, entry.Name())
+	}) {
+		dirs = append(dirs, dir)
+	}
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		if info, statErr := os.Stat(path); statErr != nil || info.IsDir() {
+			more, moreErr := search(path, entered)
+			dirs, err = append(dirs, more...), errors.Join(err, moreErr)
+		}
 	}
 	return dirs, err
 }

@@ -40,6 +40,9 @@ func (r *Run) Explain(spec Spec, dir string) string {
 	return text.Printable(out.String() + "\nReplay:\n" + text.Indent("  ", r.replay(spec, dir)))
 }
 
+// flagAreas has the flags that are refused without a spec of their area.
+var flagAreas = map[string]string{"--duration": "soak", "--steps": "soak", "--cycles": "soak", "--replay": "soak", "--nodes": "scale", "--pods": "scale", "--vms": "scale"}
+
 func (r *Run) replay(spec Spec, dir string) string {
 	var out strings.Builder
 	if spec.Evidence != "" {
@@ -48,6 +51,9 @@ func (r *Run) replay(spec Spec, dir string) string {
 	out.WriteString("shakedown run")
 	for _, flag := range r.Flags {
 		name, value, hasValue := strings.Cut(flag, "=")
+		if area := flagAreas[name]; area != "" && !slices.Contains(spec.Labels, area) {
+			continue
+		}
 		if out.WriteString(" " + name); hasValue {
 			out.WriteString(" " + text.ShellWord(value))
 		}

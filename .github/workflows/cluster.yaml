@@ -4,7 +4,7 @@ on:
   workflow_dispatch:
     inputs:
       cluster: {description: The EKS cluster's name, required: true}
-      config: {description: The path of the configuration file, default: shakedown.yaml}
+      config: {description: The path of the configuration file}
       filter: {description: The label filter, default: smoke}
 permissions: {contents: read, id-token: write}
 concurrency: cluster-${{ inputs.cluster }}

@@ -40,7 +40,6 @@ jobs:
           KARPENTER: ${{ matrix.karpenter }}
           TARGET: ${{ matrix.target }}
           AREAS: ${{ matrix.area }}
-          LEG: ${{ matrix.area }}
       - uses: actions/upload-artifact@v4
         if: always()
         with:
@@ -53,6 +52,11 @@ jobs:
     if: always()
     runs-on: ubuntu-latest
     timeout-minutes: 20
+    # Under one policy, a leg on one target could stand in for a lost one on the other.
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [sandbox, kind]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
@@ -60,6 +64,7 @@ jobs:
       - uses: actions/download-artifact@v5
         with: {pattern: "leg-*", path: _artifacts/matrix}
       - run: make signoff
+        env: {TARGET: "${{ matrix.target }}"}
       - uses: actions/upload-artifact@v4
         if: always()
-        with: {name: signoff, path: _artifacts/signoff}
+        with: {name: "signoff-${{ matrix.target }}", path: _artifacts/signoff}

@@ -1,6 +1,6 @@
 name: release
 on:
-  push: {tags: ["v*"]}
+  push: {tags: ["v[0-9]+.[0-9]+.[0-9]+"]}
 permissions: {contents: read}
 jobs:
   matrix:

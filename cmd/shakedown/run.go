@@ -31,7 +31,6 @@ func runCommand() *cobra.Command {
 		selected selection
 		seed     int64
 		workers  int
-		dryRun   bool
 	)
 	command := &cobra.Command{
 		Use: "run", Short: "Run specs, and say why any of them fails", Args: cobra.NoArgs,
@@ -50,7 +49,7 @@ func runCommand() *cobra.Command {
 				return err
 			case workers < 1:
 				return errors.New("--procs must be at least 1")
-			case dryRun && options.Target != cluster.Name:
+			case options.DryRun && options.Target != cluster.Name:
 				return errors.New("--dry-run is for --target cluster; `shakedown list` shows what a sandbox would run")
 			}
 			if !command.Flags().Changed("seed") {
@@ -63,7 +62,7 @@ func runCommand() *cobra.Command {
 				return err
 			}
 			plan.Record.Seed, plan.Record.Filter, plan.Record.Focus = seed, selected.filter, selected.focus
-			if dryRun {
+			if options.DryRun {
 				fmt.Fprint(command.OutOrStdout(), plan.DryRun(specs))
 				return nil
 			}
@@ -82,7 +81,7 @@ func runCommand() *cobra.Command {
 	options.BindFlags(command.Flags())
 	selected.bind(command)
 	command.Flags().Int64Var(&seed, "seed", 0, "decides the order of specs, and the steps of a soak (default: the time)")
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "cluster: print what the run would make, break and cost, and change nothing")
+	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "cluster: print what the run would make, break and cost, and change nothing")
 	command.Flags().IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1.2 GiB (default: four a core, as memory allows)")
 	versions, _ := sandbox.KarpenterVersions()
 	complete(command, "karpenter", versions...)

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -51,40 +50,33 @@ func (p *Patch) apply(ctx context.Context, reach Reach) error {
 	return client.IgnoreNotFound(reach.Kube.Patch(ctx, workload, client.RawPatch(types.MergePatchType, p.Merge)))
 }
 
-// Restore has the whole spec of an object that a drill or its remedy may change in any way.
+// Restore is a patch that sets back those fields of an object that a drill or its remedy may change.
+// It leaves the others alone, since their owner may have changed them by the time of a sweep.
 type Restore struct {
 	metav1.TypeMeta
 	Namespace string          `json:"namespace"`
 	Name      string          `json:"name"`
-	Spec      json.RawMessage `json:"spec"`
+	Type      types.PatchType `json:"type"`
+	Patch     json.RawMessage `json:"patch"`
 }
 
 func (r *Restore) apply(ctx context.Context, reach Reach) error {
 	object := &metav1.PartialObjectMetadata{TypeMeta: r.TypeMeta, ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}
-	patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec","value":%s}]`, r.Spec)
-	return client.IgnoreNotFound(reach.Kube.Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch)))
+	return client.IgnoreNotFound(reach.Kube.Patch(ctx, object, client.RawPatch(r.Type, r.Patch)))
 }
 
-// Remember records an undo that puts an object's spec back as it is now. The result injects nothing.
-func Remember(ctx context.Context, reach Reach, object client.Object) (*Injection, error) {
+// Remember records a patch as an undo. The result injects nothing.
+func Remember(ctx context.Context, reach Reach, object client.Object, patchType types.PatchType, patch []byte) (*Injection, error) {
 	kind, err := reach.Kube.GroupVersionKindFor(object)
 	if err != nil {
 		return nil, err
 	}
-	// A Go type would drop the fields of a newer release.
-	whole := &unstructured.Unstructured{}
-	whole.SetGroupVersionKind(kind)
-	if err := reach.Kube.Get(ctx, client.ObjectKeyFromObject(object), whole); err != nil {
-		return nil, err
-	}
-	saved := &Restore{TypeMeta: metav1.TypeMeta{APIVersion: whole.GetAPIVersion(), Kind: kind.Kind}, Namespace: object.GetNamespace(), Name: object.GetName()}
-	if saved.Spec, err = json.Marshal(whole.Object["spec"]); err != nil {
-		return nil, err
-	}
+	saved := &Restore{metav1.TypeMeta{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind}, object.GetNamespace(), object.GetName(), patchType, patch}
 	return Prepare(ctx, reach, Fault{Name: "the changes to " + kind.Kind + " " + saved.Name, undo: Undo{Restore: saved}})
 }
 
 // Recorded returns the injections whose undo is still stored in the reach's namespace, the oldest first. They can only be undone.
+// It returns those that it can read even with an error.
 func Recorded(ctx context.Context, reach Reach) (all []*Injection, err error) {
 	var records corev1.ConfigMapList
 	if err := reach.Kube.List(ctx, &records, client.InNamespace(reach.Namespace), client.HasLabels{tagFault}); err != nil {
@@ -97,14 +89,16 @@ func Recorded(ctx context.Context, reach Reach) (all []*Injection, err error) {
 	})
 	for _, record := range records.Items {
 		in := &Injection{Reach: reach, Fault: Fault{Name: "the fault of ConfigMap " + record.Name}}
-		if err := json.Unmarshal([]byte(record.Data[undoKey]), &in.undo); err != nil || in.undo.ID == "" {
-			return nil, fmt.Errorf("ConfigMap %s/%s holds no undo record that can be read", record.Namespace, record.Name)
-		} else if in.undo.Version != undoVersion {
-			return nil, fmt.Errorf("ConfigMap %s/%s has an undo record of version %d, which needs a newer shakedown", record.Namespace, record.Name, in.undo.Version)
+		switch {
+		case json.Unmarshal([]byte(record.Data[undoKey]), &in.undo) != nil || in.undo.ID == "":
+			err = errors.Join(err, fmt.Errorf("ConfigMap %s/%s holds no undo record that can be read", record.Namespace, record.Name))
+		case in.undo.Version != undoVersion:
+			err = errors.Join(err, fmt.Errorf("ConfigMap %s/%s has an undo record of version %d, which needs a newer shakedown", record.Namespace, record.Name, in.undo.Version))
+		default:
+			all = append(all, in)
 		}
-		all = append(all, in)
 	}
-	return all, nil
+	return all, err
 }
 
 func (u Undo) configMap(reach Reach) *corev1.ConfigMap {
@@ -144,15 +138,24 @@ func (u Undo) Revert(ctx context.Context, reach Reach) (err error) {
 		err = errors.Join(err, u.Patch.apply(ctx, reach))
 	}
 	for _, name := range u.Cordoned {
-		err = errors.Join(err, client.IgnoreNotFound(editNode(ctx, reach, name, func(node *corev1.Node) { node.Spec.Unschedulable = false })))
+		err = errors.Join(err, mendNode(ctx, reach, name, func(node *corev1.Node) { node.Spec.Unschedulable = false }))
 	}
 	for _, name := range u.Tainted {
-		err = errors.Join(err, client.IgnoreNotFound(editNode(ctx, reach, name, func(node *corev1.Node) {
+		err = errors.Join(err, mendNode(ctx, reach, name, func(node *corev1.Node) {
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == TaintNoHandler })
-		})))
+		}))
 	}
 	if err != nil {
 		return err
 	}
 	return client.IgnoreNotFound(reach.Kube.Delete(ctx, u.configMap(reach)))
+}
+
+// mendNode leaves alone a node of somebody else's that has taken the name, as EC2's do with an address.
+func mendNode(ctx context.Context, reach Reach, name string, edit func(*corev1.Node)) error {
+	var node corev1.Node
+	if err := reach.Kube.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil || !labels.SelectorFromSet(reach.Labels).Matches(labels.Set(node.Labels)) {
+		return client.IgnoreNotFound(err)
+	}
+	return client.IgnoreNotFound(editNode(ctx, reach, name, edit))
 }

@@ -153,6 +153,9 @@ func (d *door) report(suite ginkgo.Report) {
 	var failure error
 	finished := 0
 	for _, spec := range suite.SpecReports {
+		if spec.LeafNodeType == types.NodeTypeCleanupAfterSuite && spec.Failed() && failure == nil {
+			failure = errors.New(spec.Failure.Message)
+		}
 		for _, entry := range spec.ReportEntries {
 			switch entry.Name {
 			case failureEntry:

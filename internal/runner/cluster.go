@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -91,6 +92,12 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []fram
 		return err
 	}
 	wanted.Kubectl = options.Programs["kubectl"]
+	const own = "the cluster's own"
+	if options.ReportDir != "" && !options.DryRun {
+		if err := p.begin(cluster.Name, reports.Setup{Name: own}); err != nil {
+			return err
+		}
+	}
 	opened, session, err := connect(ctx, wanted, framework.Options{RunID: p.Record.ID})
 	if err != nil {
 		return err
@@ -101,7 +108,7 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []fram
 	}
 	p.Cluster, p.caps = &wanted, opened.Terms().Caps
 	p.preview, err = session.Preview(ctx, specs)
-	p.Record.Target, p.Record.Setup = reports.Target(opened.Describe()), reports.Setup{Name: "the cluster's own", Digest: p.preview.Digest}
+	p.Record.Target, p.Record.Setup = reports.Target(opened.Describe()), reports.Setup{Name: cmp.Or(opened.SandboxSetup, own), Digest: p.preview.Digest}
 	return err
 }
 

@@ -37,6 +37,7 @@ type Options struct {
 	ReportDir     string
 	UpgradeFrom   string
 	WithoutFaults bool
+	DryRun        bool
 	Soak          framework.Parameters
 	Replay        string
 	Burst         framework.Burst

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -34,6 +33,7 @@ type Plan struct {
 
 	preview framework.Preview
 	caps    target.Caps
+	begun   bool
 }
 
 // Prepare checks the options, builds what is missing, and starts a record in which no spec has run yet. It changes no cluster.
@@ -50,6 +50,10 @@ func Prepare(ctx context.Context, options Options, specs []framework.Spec, progr
 	if options.Target != sandbox.KindName && options.Kind != (sandbox.Kind{}) {
 		return nil, errors.New("--kind-image and --kind-cluster are for --target kind")
 	}
+	plan.Record.Started = time.Now().UTC().Truncate(time.Millisecond)
+	for _, spec := range specs {
+		plan.Record.Specs = append(plan.Record.Specs, spec.Result(reports.Skipped, "The run ended before this spec had."))
+	}
 	switch options.Target {
 	case sandbox.Name, sandbox.KindName:
 		err = plan.prepareSandbox(ctx, options, progress)
@@ -58,14 +62,23 @@ func Prepare(ctx context.Context, options Options, specs []framework.Spec, progr
 	default:
 		err = fmt.Errorf("unknown target %q: choose %s, %s or %s", options.Target, sandbox.Name, sandbox.KindName, cluster.Name)
 	}
-	if err != nil {
+	if err != nil && plan.begun {
+		return nil, errors.Join(err, plan.Finish(err))
+	} else if err != nil {
 		return nil, err
 	}
 	plan.Record.Started = time.Now().UTC().Truncate(time.Millisecond)
-	for _, spec := range specs {
-		plan.Record.Specs = append(plan.Record.Specs, spec.Result(reports.Skipped, "The run ended before this spec had."))
-	}
 	return plan, nil
+}
+
+// begin replaces an earlier run's reports once the options are known to be good, so that its pass cannot stand for a run that never got going.
+func (p *Plan) begin(targetName string, setup reports.Setup) error {
+	p.Record.Target, p.Record.Setup = reports.Target{Name: targetName, Versions: map[string]string{}, StandIns: []string{}}, setup
+	if err := p.Save(); err != nil {
+		return fmt.Errorf("--report-dir: %w", err)
+	}
+	p.begun = true
+	return nil
 }
 
 func (p *Plan) prepareSandbox(ctx context.Context, options Options, progress io.Writer) error {
@@ -79,15 +92,13 @@ func (p *Plan) prepareSandbox(ctx context.Context, options Options, progress io.
 	if err := wanted.Validate(); err != nil {
 		return err
 	}
-	// A bad folder should show before the long builds.
-	if err := os.MkdirAll(p.ReportDir, 0o750); err != nil {
-		return fmt.Errorf("--report-dir: %w", err)
+	if err := p.begin(options.Target, reports.Setup{Name: wanted.Setup.Name, Digest: wanted.Setup.Digest(), Adapted: wanted.Setup.Adapted}); err != nil {
+		return err
 	}
 	if p.Blueprint, err = sandbox.Prepare(ctx, wanted, progress); err != nil {
 		return err
 	}
 	p.Record.Target = reports.Target(p.Blueprint.Describe())
-	p.Record.Setup = reports.Setup{Name: wanted.Setup.Name, Digest: wanted.Setup.Digest(), Adapted: wanted.Setup.Adapted}
 	return nil
 }
 

@@ -17,7 +17,9 @@ func Sweep(ctx context.Context, options ClusterOptions, dryRun bool, out, progre
 		return err
 	}
 	opened, session, err := connect(ctx, wanted, framework.Options{})
-	if err != nil {
+	if err != nil && (wanted.Config.AWS != nil || wanted.Config.Azure != nil) {
+		return fmt.Errorf("%w\nwithout --config, a sweep does all that needs no access to the cloud", err)
+	} else if err != nil {
 		return err
 	}
 	defer opened.Close()

@@ -20,7 +20,7 @@ func (d *decision) cellOf(c column, id string, required bool) reports.Cell {
 		}
 	}
 	if cells == nil && required {
-		return d.waive(c, id, reports.Cell{Status: reports.Missing}, nil)
+		return reports.Cell{Status: reports.Missing}
 	} else if cells == nil {
 		return reports.Cell{Status: reports.NotRequired}
 	}
@@ -75,12 +75,13 @@ func (b Budget) breach(spec reports.Spec) string {
 	return ""
 }
 
-// waive lets a waiver for one cause cover only a result that has no other.
+// waive covers only a known failure, never a lack of evidence. A waiver for one cause covers only a result that has no other.
 func (d *decision) waive(c column, id string, cell reports.Cell, findings []finding.Finding) reports.Cell {
+	known := cell.Status == reports.Status(reports.Failed) || cell.Status == reports.OverBudget
 	for _, w := range d.Waivers {
 		otherCause := cell.Cause == "" || slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Cause != w.Cause && f.Severity != finding.Warning })
 		switch {
-		case !cell.Blocks() || w.Spec != id || (w.Karpenter != "" && !sameVersion(w.Karpenter, c.karpenter)) || (w.Cause != "" && otherCause):
+		case !known || w.Spec != id || (w.Karpenter != "" && !sameVersion(w.Karpenter, c.karpenter)) || (w.Cause != "" && otherCause):
 		case w.expired(d.matrix.Decided):
 			d.note(fmt.Sprintf("The waiver for %s expired on %s.", id, w.Expires))
 		default:

@@ -99,7 +99,7 @@ func (d *decision) admit(one reports.Stored) {
 	d.matrix.Runs = append(d.matrix.Runs, reports.Leg{Dir: one.Dir, Target: run.Target, Setup: run.Setup})
 	own := column{karpenter: run.Target.Versions["karpenter"], setup: run.Setup}
 	if d.Targets == nil {
-		own.target = run.Target.Name
+		own.target = targetOf(run)
 	}
 	index := slices.IndexFunc(d.columns, func(c column) bool {
 		return c.karpenter == own.karpenter && c.target == own.target && c.setup.Digest == own.setup.Digest
@@ -113,9 +113,12 @@ func (d *decision) admit(one reports.Stored) {
 func (d *decision) required(c column) []string {
 	ids := slices.Concat(d.catalogue.matching(d.LabelFilter), d.Specs)
 	if ids == nil {
-		targets := d.Targets
+		var targets []string
+		for _, run := range c.runs {
+			targets = append(targets, targetOf(run))
+		}
 		if targets == nil {
-			targets = []string{cmp.Or(c.target, "sandbox")}
+			targets = append(slices.Clone(d.Targets), "sandbox")[:1]
 		}
 		for _, name := range targets {
 			ids = append(ids, d.catalogue.matching(cmp.Or(d.catalogue.Defaults[name], d.catalogue.Defaults["sandbox"]))...)

@@ -40,7 +40,7 @@ type Budget struct {
 	Max         *float64 `json:"max,omitempty"`
 }
 
-// Waiver lets a spec not pass, up to and including a day in UTC.
+// Waiver lets a spec fail or miss its budget, up to and including a day in UTC.
 type Waiver struct {
 	Spec      string        `json:"spec"`
 	Karpenter string        `json:"karpenter,omitempty"`

@@ -90,14 +90,21 @@ func TestTheGate(t *testing.T) {
 			m["other"] = leg("v1.14.1")
 			m["other"].Setup.Digest, m["other"].Specs, m["new"].Specs = "sha256:b", m["new"].Specs[:1], m["new"].Specs[1:]
 		}, "Refused", "missing"},
-		"another KubeVirt":           {"versions: {kubevirt: v1.7.0}", func(matrix) {}, "Refused", "was v1.6.0, not v1.7.0"},
-		"only real clusters count":   {"targets: [cluster]", func(matrix) {}, "Refused", "No run counts"},
-		"a sandbox as a cluster":     {"targets: [cluster]", onCluster("EC2"), "Refused", "No run counts"},
-		"a real cluster":             {"targets: [cluster]", onCluster(), "Signed off", ""},
-		"out of budget":              {"budgets: [{spec: stop, measurement: seconds, max: 5}]", func(m matrix) { m["new"].Specs[1].Seconds = 6 }, "Refused", "out of budget: stop"},
-		"a budget without a figure":  {"budgets: [{spec: stop, measurement: nodes, min: 5}]", func(matrix) {}, "Refused", "out of budget"},
-		"a budget without its spec":  {"budgets: [{spec: burst, measurement: nodes, min: 5}]", func(matrix) {}, "Refused", "missing: burst"},
-		"a waiver on its last day":   {waiver + "expires: 2027-01-31, cause: tsc-frequency-unavailable}]", stalls, "Signed off on stand-ins, with waivers", "known"},
+		"another KubeVirt":                {"versions: {kubevirt: v1.7.0}", func(matrix) {}, "Refused", "was v1.6.0, not v1.7.0"},
+		"only real clusters count":        {"targets: [cluster]", func(matrix) {}, "Refused", "No run counts"},
+		"a sandbox as a cluster":          {"targets: [cluster]", onCluster("EC2"), "Refused", "No run counts"},
+		"a real cluster":                  {"targets: [cluster]", onCluster(), "Signed off", ""},
+		"out of budget":                   {"budgets: [{spec: stop, measurement: seconds, max: 5}]", func(m matrix) { m["new"].Specs[1].Seconds = 6 }, "Refused", "out of budget: stop"},
+		"a budget without a figure":       {"budgets: [{spec: stop, measurement: nodes, min: 5}]", func(matrix) {}, "Refused", "out of budget"},
+		"a budget without its spec":       {"budgets: [{spec: burst, measurement: nodes, min: 5}]", func(matrix) {}, "Refused", "missing: burst"},
+		"a waiver on its last day":        {waiver + "expires: 2027-01-31, cause: tsc-frequency-unavailable}]", stalls, "Signed off on stand-ins, with waivers", "known"},
+		"a waived skip":                   {waiver + "expires: 2030-01-01}]", verdict(reports.Skipped), "Refused", "skipped: stop"},
+		"a waived gap":                    {waiver + "expires: 2030-01-01}]", func(m matrix) { m["new"].Specs = m["new"].Specs[:1] }, "Refused", "missing: stop"},
+		"smoke on a sandbox as a cluster": {"", func(m matrix) { onCluster("EC2")(m); m["new"].Specs = m["new"].Specs[:1] }, "Refused", "missing: stop"},
+		"smoke on a cluster beside a sandbox": {"targets: [sandbox, cluster]", func(m matrix) {
+			onCluster()(m)
+			m["old"], m["new"].Specs = leg("v1.8.2"), m["new"].Specs[:1]
+		}, "Signed off on stand-ins", ""},
 		"an expired waiver":          {waiver + "expires: 2027-01-30}]", stalls, "Refused", "expired on 2027-01-30"},
 		"a waiver for another cause": {waiver + "expires: 2030-01-01, cause: karpenter-oom}]", stalls, "Refused", "failed: stop"},
 		"a waiver for another leg":   {waiver + "expires: 2030-01-01, karpenter: v1.8.2}]", stalls, "Refused", "failed: stop"},
@@ -124,10 +131,21 @@ func TestADamagedRunIsRefusedThoughTheOthersWouldDo(t *testing.T) {
 	g.Expect(decide(t, dir, "").Refusals).To(HaveExactElements(ContainSubstring("no such file")))
 }
 
+func TestLegsBehindALinkCount(t *testing.T) {
+	g, failed := NewWithT(t), leg("v1.8.2")
+	failed.Specs[0].Verdict = reports.Failed
+	dir, elsewhere := matrix{"whole": leg("v1.8.2")}.save(t), matrix{"failed": failed}.save(t)
+	g.Expect(os.Symlink(elsewhere, filepath.Join(dir, "more"))).To(Succeed())
+	g.Expect(os.Symlink(dir, filepath.Join(elsewhere, "loop"))).To(Succeed())
+	g.Expect(decide(t, dir, "").Refusals).To(HaveExactElements(ContainSubstring("failed: start")))
+}
+
 func TestAPolicyThatWouldBeLooserThanMeantIsRefused(t *testing.T) {
 	for content, cause := range map[string]string{
 		"target: [cluster]":               "line 2: target: no such field",
 		"targets: []":                     "cannot be empty",
+		"targets:\n# - cluster":           "targets: it has no value",
+		"setupDigest: ''":                 "line 2: setupDigest: it has no value",
 		"targets: [eks]":                  "none of sandbox",
 		"labelFilter: lifecycle || scael": `label "scael"`,
 		"specs: [stopp]":                  `no spec "stopp"`,

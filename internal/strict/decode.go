@@ -23,6 +23,9 @@ func Decode[File any](content []byte, version int, into *File) error {
 	if mistake := Check(content, reflect.TypeFor[File]()); mistake != nil {
 		return fmt.Errorf("line %d: %w", mistake.Line, mistake)
 	}
+	if mistake := findBlank(parse(content)); mistake != nil {
+		return fmt.Errorf("line %d: %w", mistake.Line, mistake)
+	}
 	if head.Version != version {
 		return fmt.Errorf("version: it must be %d", version)
 	}
@@ -45,4 +48,16 @@ func checkOneDocument(content []byte) error {
 			return fmt.Errorf("line %d: a second document starts here, and there must be only one", document.Line)
 		}
 	}
+}
+
+// findBlank finds a key without a value, which would count as absent and so turn a check off.
+func findBlank(node *yamlv3.Node) *Mistake {
+	for i, child := range node.Content {
+		if node.Kind == yamlv3.MappingNode && i%2 == 1 && child.Kind == yamlv3.ScalarNode && (child.Tag == "!!null" || child.Value == "") {
+			return &Mistake{node.Content[i-1].Line, node.Content[i-1].Value, "it has no value; give one, or leave the key out"}
+		} else if mistake := findBlank(child); mistake != nil {
+			return mistake
+		}
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ var (
 // Markdown makes one line that Markdown shows as it stands, also in a table. It mentions nobody.
 func Markdown(s string) string {
 	s = markup.ReplaceAllString(OneLine(s, len(s)), `\$0`)
-	return strings.ReplaceAll(listMark.ReplaceAllString(s, `$1\$2`), "@", "@\u200b")
+	return strings.NewReplacer("@", "@\u200b", "www.", "www\u200b.").Replace(listMark.ReplaceAllString(s, `$1\$2`))
 }
 
 // Fenced makes a block of code that its content cannot end.

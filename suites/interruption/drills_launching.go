@@ -20,7 +20,7 @@ func launchDrills() []framework.Spec {
 			classNotReady, usesEC2, wide),
 		drill("drill-permission-denied", "A role that Karpenter may not pass launches nothing",
 			launchesInVain(finding.CloudPermissionDenied, finding.StepUseProfile, func(class, _ string) fault.Fault { return fault.DenyPermission(class) }), usesEC2, wide),
-		drill("drill-no-capacity", "A pool in one zone gets no node while that is sold out", noCapacity, usesFIS, changes(framework.KarpenterCalls), shuns),
+		drill("drill-no-capacity", "A pool in one zone gets no node while that is sold out", noCapacity, usesFIS, wide, changes(framework.KarpenterCalls), shuns),
 		drill("drill-quota-exceeded", "A pool whose types have no quota gets no node", quotaExceeded, usesEC2, changes(framework.AllProvisioning), shuns),
 		drill("drill-volume-in-lost-zone", "A VM whose volume is in a zone that its pool gave up gets no node", volumeInLostZone, needs(framework.Volumes)),
 	}

@@ -17,7 +17,7 @@ import (
 func outageDrills() []framework.Spec {
 	return []framework.Spec{
 		changing(framework.OVNWorkloads, drill("drill-deleted-while-controller-down", "A VM that is deleted while kube-ovn's controller is down keeps its address until that returns", deletedWhileDown)),
-		changing(framework.OVNWorkloads, drill("drill-cni-not-ready", "A new node without kube-ovn's daemon never gets ready", cniNotReady)),
+		changing(framework.AllProvisioning, drill("drill-cni-not-ready", "A new node without kube-ovn's daemon never gets ready", cniNotReady)),
 	}
 }
 

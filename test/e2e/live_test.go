@@ -47,7 +47,7 @@ func (u *user) loginAs(kubectl, namespace, account string) string {
 	u.tb.Helper()
 	config, err := clientcmd.Load([]byte(u.expect(0, kubectl, "config", "view", "--raw").stdout))
 	NewWithT(u.tb).Expect(err).NotTo(HaveOccurred())
-	config.AuthInfos[config.CurrentContext] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(u.expect(0, kubectl, "-n", namespace, "create", "token", account).stdout)}
+	config.AuthInfos[config.CurrentContext] = &clientcmdapi.AuthInfo{Token: strings.TrimSpace(u.expect(0, kubectl, "-n", namespace, "create", "token", account, "--duration=4h").stdout)}
 	path := filepath.Join(u.dir, account+".kubeconfig")
 	NewWithT(u.tb).Expect(clientcmd.WriteToFile(*config, path)).To(Succeed())
 	return path

@@ -103,7 +103,14 @@ func Resolve(ctx context.Context, request Request, progress io.Writer) (*Program
 		return err
 	})
 	group.Go(func() error { return store.resolvePin(ctx, kwokPin(), request.Overrides, programs) })
-	return programs, group.Wait()
+	err = group.Wait()
+	for _, p := range []pin{kubernetes, kubeVirtPin()} {
+		// A policy that asks for a release must not be met by a mixture.
+		if slices.ContainsFunc(slices.Collect(maps.Keys(p.packages)), func(program Program) bool { return request.Overrides[program] != "" && program != Kubectl }) {
+			programs.Versions[p.name] += "+custom"
+		}
+	}
+	return programs, err
 }
 
 func (c *cache) resolvePin(ctx context.Context, p pin, overrides map[Program]string, programs *Programs) (err error) {

@@ -47,6 +47,8 @@ type Cluster struct {
 	provider    target.Provider
 	// Notes say what could not be found out or checked.
 	Notes []string
+	// SandboxSetup is the name of the setup, if the cluster is a sandbox.
+	SandboxSetup string
 
 	ctx, halted context.Context
 	fail, halt  context.CancelCauseFunc

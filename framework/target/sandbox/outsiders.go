@@ -44,7 +44,7 @@ func (s *Sandbox) callLog() (io.Writer, error) {
 func (s *Sandbox) nameStandIns(ctx context.Context) error {
 	name := metav1.ObjectMeta{Namespace: metav1.NamespacePublic, Name: kube.StandInsMap}
 	return errors.Join(
-		s.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: name, Data: map[string]string{kube.StandInsKey: strings.Join(s.Describe().StandIns, "\n")}}),
+		s.client.Create(ctx, &corev1.ConfigMap{ObjectMeta: name, Data: map[string]string{kube.StandInsKey: strings.Join(s.Describe().StandIns, "\n"), kube.SetupKey: s.Setup.Name}}),
 		s.client.Create(ctx, &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}}}),
 		s.client.Create(ctx, &rbacv1.RoleBinding{
 			ObjectMeta: name, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name.Name},

@@ -1,3 +1,3 @@
 version: 1
 karpenter: [v1.8.2, v1.14.1]
-targets: [sandbox, kind]
+targets: [sandbox]
