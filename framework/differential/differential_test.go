@@ -173,9 +173,10 @@ func TestPredictionsAgreeWithTheControllers(t *testing.T) {
 func runAll(t *testing.T, specs []framework.Spec) {
 	t.Helper()
 	g := NewWithT(t)
-	plan, err := runner.Prepare(t.Context(), runner.Options{Target: "sandbox", ReportDir: t.TempDir()}, specs, io.Discard)
+	options := runner.Options{Target: "sandbox", ReportDir: t.TempDir()}
+	plan, err := runner.Prepare(t.Context(), options, specs, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(plan.Execute(t.Context(), specs, min(runner.DefaultWorkers(), 1+len(specs)/4), t.Output())).To(Succeed())
+	g.Expect(plan.Execute(t.Context(), specs, min(options.DefaultWorkers(), 1+len(specs)/4), t.Output())).To(Succeed())
 	for _, result := range plan.Record.Specs {
 		if result.Verdict != reports.Passed {
 			t.Errorf("%s\n%s", result.Title, result.Reason)

@@ -33,10 +33,9 @@ func TestAReportIsFilteredAndLinkedIntoByKeyboard(t *testing.T) {
 	defer closeBrowser()
 	ctx, closeTab := chromedp.NewContext(ctx)
 	defer closeTab()
-	specsAfter := func(selector string, actions ...chromedp.Action) (ids []string) {
-		read := chromedp.Evaluate(`Array.from(document.querySelectorAll("`+selector+`")).filter(e => e.checkVisibility()).map(e => e.id)`, &ids)
-		g.Expect(chromedp.Run(ctx, append(actions, read)...)).To(Succeed())
-		return ids
+	specsAfter := func(selector string, actions ...chromedp.Action[chromedp.Void]) ([]string, error) {
+		g.Expect(chromedp.Do(ctx, actions...)).To(Succeed())
+		return chromedp.Run(ctx, chromedp.Evaluate[[]string](`Array.from(document.querySelectorAll("`+selector+`")).filter(e => e.checkVisibility()).map(e => e.id)`))
 	}
 
 	g.Expect(specsAfter(".spec", chromedp.Navigate(page))).To(Equal([]string{"spot", "full", "start"}))
@@ -44,6 +43,6 @@ func TestAReportIsFilteredAndLinkedIntoByKeyboard(t *testing.T) {
 	g.Expect(specsAfter(".spec", chromedp.KeyEvent("\t\t\t\t "))).To(Equal([]string{"spot", "full"}))
 	g.Expect(specsAfter(".spec", chromedp.KeyEvent(" /Life"))).To(Equal([]string{"start"}))
 	// The link's spec is filtered out, and closed.
-	g.Expect(specsAfter(".spec[open]", chromedp.Focus(`.causes a[href="#full"]`, chromedp.ByQuery), chromedp.KeyEvent(kb.Enter))).To(ContainElement("full"))
+	g.Expect(specsAfter(".spec[open]", chromedp.Focus(chromedp.CSS(`.causes a[href="#full"]`)), chromedp.KeyEvent(kb.Enter))).To(ContainElement("full"))
 	g.Expect(specsAfter(".spec[open]", chromedp.Navigate("about:blank"), chromedp.Navigate(page+"#start"))).To(ContainElement("start"))
 }

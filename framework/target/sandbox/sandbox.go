@@ -93,9 +93,9 @@ func Prepare(ctx context.Context, options Options, progress io.Writer) (*Bluepri
 	if err != nil {
 		return nil, err
 	}
-	kubernetes := upstream.KubernetesVersion
+	var ofKind string
 	if options.Kind != nil {
-		if kubernetes, err = options.Kind.version(ctx); err != nil {
+		if ofKind, err = options.Kind.version(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -103,7 +103,7 @@ func Prepare(ctx context.Context, options Options, progress io.Writer) (*Bluepri
 	if err != nil {
 		return nil, err
 	}
-	programs.Versions["kubernetes"] = kubernetes
+	programs.Versions["kubernetes"] = cmp.Or(ofKind, programs.Versions["kubernetes"])
 	blueprint := &Blueprint{Programs: *programs, Setup: options.Setup, KarpenterMemory: memory, Kind: options.Kind}
 	if options.UpgradeFrom != "" {
 		options.Karpenter = options.UpgradeFrom

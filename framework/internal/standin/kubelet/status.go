@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -22,7 +23,7 @@ func podStatus(pod *corev1.Pod, state *podState, containers Containers) corev1.P
 	}
 	status.HostIP, status.HostIPs = Loopback, []corev1.HostIP{{IP: Loopback}}
 	if state.started && status.PodIP == "" {
-		status.PodIP = pod.Annotations[ovn.Default.Key(ovn.Address)]
+		status.PodIP = cmp.Or(pod.Annotations[ovn.Default.Key(ovn.Address)], madeUpAddress(pod))
 		if containers.Loopback || pod.Spec.HostNetwork {
 			status.PodIP = Loopback
 		}
@@ -78,6 +79,12 @@ func podStatus(pod *corev1.Pod, state *podState, containers Containers) corev1.P
 	setCondition(&status, corev1.ContainersReady, ready, now)
 	setCondition(&status, corev1.PodReady, ready && gatesOpen, now)
 	return status
+}
+
+// madeUpAddress is for a sandbox without kube-ovn, in which nothing minds if two pods have the same.
+func madeUpAddress(pod *corev1.Pod) string {
+	sum := sha256.Sum256([]byte(pod.UID))
+	return fmt.Sprintf("100.64.%d.%d", sum[0], sum[1])
 }
 
 func terminated(exitCode int32, started, finished metav1.Time) corev1.ContainerState {
