@@ -107,7 +107,7 @@ func rowsOf(moments []Moment, lane Lane, start time.Time, length float64) (rows 
 			spans[last].Width = min(spans[last].Width, at/length-spans[last].From)
 		}
 		if len(spans) < mostMoments {
-			rows[index].Spans = append(spans, span{momentView{moment, at}, at / length, 1 - at/length, toneOf(moment)})
+			rows[index].Spans = append(rows[index].Spans, span{momentView{moment, at}, at / length, 1 - at/length, toneOf(moment)})
 		}
 	}
 	return rows, len(indexes) - len(rows)

@@ -40,7 +40,11 @@ const (
 const RunPrefix = "shakedown-"
 
 // StandInsMap, in kube-public, is how a sandbox tells a run from outside what is not real in it.
-const StandInsMap, StandInsKey, SetupKey = "shakedown-stand-ins", "names", "setup"
+const (
+	StandInsMap = "shakedown-stand-ins"
+	StandInsKey = "names"
+	SetupKey    = "setup"
+)
 
 // TaintCriticalAddons is the only taint that virt-handler tolerates by default.
 const TaintCriticalAddons = "CriticalAddonsOnly"

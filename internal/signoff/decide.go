@@ -157,7 +157,7 @@ func (d *decision) fillCells() {
 		d.matrix.Columns = append(d.matrix.Columns, name)
 		for i, row := range d.matrix.Rows {
 			cell := d.cellOf(c, row.Spec, slices.Contains(required, row.Spec))
-			d.matrix.Rows[i].Cells = append(row.Cells, cell)
+			d.matrix.Rows[i].Cells = append(d.matrix.Rows[i].Cells, cell)
 			byStatus[cell.Status] = append(byStatus[cell.Status], strings.TrimSuffix(row.Spec+" ("+string(cell.Cause)+")", " ()"))
 		}
 		refusals := len(d.matrix.Refusals)

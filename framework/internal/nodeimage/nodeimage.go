@@ -51,7 +51,7 @@ func Build(ctx context.Context, tag string, mirrors []string, progress io.Writer
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = os.RemoveAll(dir) }()
 	added, root := filepath.Join(dir, "added.tar"), filepath.Join(dir, "root.tar")
 	if err := writeArchive(added, func(out *tar.Writer) error { return addFiles(out, programs, baseFiles) }); err != nil {
 		return err
