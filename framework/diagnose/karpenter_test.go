@@ -25,7 +25,8 @@ func replica(name, reason string, ended time.Duration, ready bool) *corev1.Pod {
 		OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "scaler-abc", Controller: new(true)}},
 	}}
 	limits := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}
-	pod.Spec = corev1.PodSpec{NodeName: "static", Containers: []corev1.Container{{Name: "controller", Resources: corev1.ResourceRequirements{Limits: limits}}}}
+	pod.Spec = corev1.PodSpec{NodeName: "static", Containers: karpenter("1.8.2", "NodeOverlay=true").Spec.Template.Spec.Containers}
+	pod.Spec.Containers[0].Resources.Limits = limits
 	container := corev1.ContainerStatus{Ready: ready, RestartCount: 3, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 	container.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: reason, FinishedAt: ago(ended)}
 	pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{container}}

@@ -101,7 +101,7 @@ func (p *player) take(ctx context.Context, next step) {
 		f.Redeploy(ctx, vms...)
 		p.starts, p.cycles = p.starts+len(vms), p.cycles+1
 	case stop:
-		// A lab is switched by its manifests. Through virt-api, whose client is rate-limited, each VM would take a second.
+		// A lab is switched by its manifests.
 		f.SetRunStrategy(ctx, virtv1.RunStrategyHalted, vms...)
 	case start:
 		f.SetRunStrategy(ctx, virtv1.RunStrategyAlways, vms...)

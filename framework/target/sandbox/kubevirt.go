@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -37,6 +38,10 @@ func (s *Sandbox) createKubeVirt(ctx context.Context) error {
 		}
 	}
 	settings.ObjectMeta = metav1.ObjectMeta{Name: "kubevirt", Namespace: "kubevirt"}
+	// virt-api reads a VM's preference at each write, and by default makes only five calls a second.
+	settings.Spec.Configuration.APIConfiguration = cmp.Or(settings.Spec.Configuration.APIConfiguration, &virtv1.ReloadableComponentConfiguration{
+		RestClient: &virtv1.RESTClientConfiguration{RateLimiter: &virtv1.RateLimiter{TokenBucketRateLimiter: &virtv1.TokenBucketRateLimiter{QPS: 200, Burst: 400}}},
+	})
 	if err := s.client.Create(ctx, settings); err != nil {
 		return err
 	}
