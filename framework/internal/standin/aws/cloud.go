@@ -99,8 +99,10 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *Cloud) newID(prefix string) string {
+	// The ids below this are for what the cloud starts with.
+	const reserved = 0x1000
 	c.serial++
-	return fmt.Sprintf("%s-%017x", prefix, c.serial)
+	return fmt.Sprintf("%s-%017x", prefix, reserved+c.serial)
 }
 
 // after changes the cloud later.

@@ -3,6 +3,7 @@ package aws_test
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
 	"testing"
 	"time"
 
@@ -118,6 +119,18 @@ func TestALaunchIsRefusedAsEC2RefusesIt(t *testing.T) {
 	g.Expect(addresses).To(And(HaveLen(11), HaveKey("10.200.0.4"), HaveKey("10.200.0.14")))
 	g.Expect(launch{subnet: *small.Subnet.SubnetId}.fleet(t, config)).To(failsWith("InsufficientFreeAddressesInSubnet"))
 	g.Expect(codeOf(client.DeleteSubnet(ctx, &ec2.DeleteSubnetInput{SubnetId: small.Subnet.SubnetId}))).To(Equal("DependencyViolation"))
+}
+
+func TestANewSubnetNeverTakesTheIDOfAnother(t *testing.T) {
+	g, ctx := NewWithT(t), t.Context()
+	config, _ := start(t, aws.Options{})
+	client := ec2.NewFromConfig(config)
+	for i := range 20 {
+		request := &ec2.CreateSubnetInput{VpcId: new("vpc-00000000000000001"), AvailabilityZone: new(aws.Region + "a"), CidrBlock: new(fmt.Sprintf("10.200.%d.0/28", i))}
+		created, err := client.CreateSubnet(ctx, request)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(paged.Subnets(ctx, client, paged.Filter("subnet-id", *created.Subnet.SubnetId))).To(HaveLen(1))
+	}
 }
 
 func TestASpotInstanceCannotBeStoppedAndANewOneIsNotKnownAtOnce(t *testing.T) {
