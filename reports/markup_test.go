@@ -86,3 +86,9 @@ func TestThePageOfAHugeSpecStaysSmallAndKeepsItsPeak(t *testing.T) {
 	g.Expect(len(page), err).To(BeNumerically("<", 1<<20))
 	g.Expect(string(page)).To(And(ContainSubstring(" 16,0 "), ContainSubstring("and 988 more")))
 }
+
+func TestTheTimelineOfAStallLastsAsLongAsTheStall(t *testing.T) {
+	run := runOf(reports.Failed)
+	run.Specs[0].Seconds, run.Specs[0].Timeline = 120, []reports.Moment{{At: time.Unix(0, 0), Lane: reports.LaneVM, Object: "win-0", What: "Scheduling"}}
+	NewWithT(t).Expect(run.HTML()).To(ContainSubstring(">100 s<"))
+}

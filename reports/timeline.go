@@ -64,14 +64,18 @@ func toneOf(moment Moment) string {
 	return "waiting"
 }
 
-func timelineOf(moments []Moment) *timelineView {
-	if len(moments) == 0 {
+func timelineOf(spec Spec) *timelineView {
+	if len(spec.Timeline) == 0 {
 		return nil
 	}
-	moments = slices.SortedStableFunc(slices.Values(moments), func(a, b Moment) int { return a.At.Compare(b.At) })
+	moments := slices.SortedStableFunc(slices.Values(spec.Timeline), func(a, b Moment) int { return a.At.Compare(b.At) })
 	// The last state gets a little room too.
 	start := moments[0].At
 	length := max(1.03*moments[len(moments)-1].At.Sub(start).Seconds(), 1)
+	if spec.Verdict == Failed {
+		// Nothing happens in a stall, and it is what the reader came to see.
+		length = max(length, spec.Seconds)
+	}
 	view := &timelineView{Ticks: timeTicks(length), Omitted: max(len(moments)-mostMoments, 0)}
 	for _, moment := range moments[:len(moments)-view.Omitted] {
 		view.Moments = append(view.Moments, momentView{moment, moment.At.Sub(start).Seconds()})
