@@ -51,14 +51,15 @@ func (d *decision) judge(run *reports.Run, spec reports.Spec) reports.Cell {
 		cell.Cause = spec.Findings[0].Cause
 	}
 	for _, budget := range d.Budgets {
-		if why := budget.breach(spec); !cell.Blocks() && why != "" {
-			cell.Status, cell.Why = reports.OverBudget, why
+		// A missing figure outranks a breach, which a waiver could cover.
+		if status, why := budget.breach(spec); why != "" && (!cell.Blocks() || cell.Status == reports.OverBudget && status == reports.Missing) {
+			cell.Status, cell.Why = status, why
 		}
 	}
 	return cell
 }
 
-func (b Budget) breach(spec reports.Spec) string {
+func (b Budget) breach(spec reports.Spec) (status reports.Status, why string) {
 	value, measured := spec.Measurements[b.Measurement]
 	if b.Measurement == "seconds" {
 		value, measured = spec.Seconds, true
@@ -66,13 +67,13 @@ func (b Budget) breach(spec reports.Spec) string {
 	switch {
 	case spec.ID != b.Spec:
 	case !measured:
-		return b.Measurement + " was not measured."
+		return reports.Missing, b.Measurement + " was not measured."
 	case b.Max != nil && value > *b.Max:
-		return fmt.Sprintf("%s is %.6g, and may be at most %g.", b.Measurement, value, *b.Max)
+		return reports.OverBudget, fmt.Sprintf("%s is %.6g, and may be at most %g.", b.Measurement, value, *b.Max)
 	case b.Min != nil && value < *b.Min:
-		return fmt.Sprintf("%s is %.6g, and must be at least %g.", b.Measurement, value, *b.Min)
+		return reports.OverBudget, fmt.Sprintf("%s is %.6g, and must be at least %g.", b.Measurement, value, *b.Min)
 	}
-	return ""
+	return "", ""
 }
 
 // waive covers only a known failure, never a lack of evidence. A waiver for one cause covers only a result that has no other.
