@@ -57,7 +57,7 @@ func TestSweepRestoresTheClusterAfterAKill(t *testing.T) {
 		g.Expect(run.Process.Kill()).To(Succeed())
 		rest()
 		t.Log(p.expect(0, binary, p.sweep()...).stdout)
-		g.Expect(p.state()).To(ConsistOf(before), "after kill %d", i)
+		g.Expect(withoutOrphans(p.state())).To(ConsistOf(before), "after kill %d", i)
 	}
 	g.Expect(p.expect(0, binary, p.sweep()...).stdout).To(ContainSubstring("no run has left anything"))
 	p.expectUntouched(before)

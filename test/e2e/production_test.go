@@ -76,7 +76,7 @@ func (p *production) state() []string {
 	p.tb.Helper()
 	g, ctx := NewWithT(p.tb), p.tb.Context()
 	all := strings.Split(p.kube("get", "-A", "namespaces,nodes,nodepools,nodeclaims,nodeoverlays,subnets,ips,kubevirts,vmi,pods,pv", "--no-headers",
-		"-o", "custom-columns=KIND:.kind,NAME:.metadata.name,UID:.metadata.uid,TAINTS:.spec.taints"), "\n")
+		"-o", "custom-columns=KIND:.kind,NAME:.metadata.name,UID:.metadata.uid,TAINTS:.spec.taints,NODE:.spec.nodeName"), "\n")
 	for i, line := range all {
 		all[i] = strings.Join(strings.Fields(line), " ")
 	}
@@ -91,6 +91,14 @@ func (p *production) state() []string {
 		all = append(all, "Template "+*template.Id)
 	}
 	return all
+}
+
+// withoutOrphans leaves out the pods of nodes that have gone, which Kubernetes collects within a minute.
+func withoutOrphans(state []string) []string {
+	return slices.DeleteFunc(slices.Clone(state), func(line string) bool {
+		node := line[strings.LastIndex(line, " ")+1:]
+		return strings.HasPrefix(line, "Pod ") && node != "<none>" && !slices.ContainsFunc(state, func(other string) bool { return strings.HasPrefix(other, "Node "+node+" ") })
+	})
 }
 
 type auditEvent struct {
@@ -121,7 +129,8 @@ func (p *production) writes() (inCluster []auditEvent, inCloud []string) {
 func (p *production) expectUntouched(before []string) {
 	p.tb.Helper()
 	g := NewWithT(p.tb)
-	g.Expect(p.state()).To(ConsistOf(before))
+	g.Expect(withoutOrphans(p.state())).To(ConsistOf(before))
+	g.Eventually(p.state, "3m", "2s").Should(ConsistOf(before))
 	inCluster, inCloud := p.writes()
 	g.Expect(inCluster).NotTo(BeEmpty())
 	for _, write := range inCluster {
