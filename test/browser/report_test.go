@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	. "github.com/onsi/gomega"
@@ -14,6 +16,23 @@ import (
 	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/reports"
 )
+
+// press sends a key's character with the key, as a keyboard does. chromedp's KeyEvent types it even when the page has taken the key.
+func press(keys string) chromedp.Action[chromedp.Void] {
+	return chromedp.Func(func(ctx context.Context, tab *chromedp.Target) error {
+		for _, key := range keys {
+			events := kb.Encode(key)
+			down, up := *events[0], *events[len(events)-1]
+			down.Text = events[1].Text
+			for _, event := range []input.DispatchKeyEventParams{down, up} {
+				if _, err := cdp.Call(ctx, tab, input.DispatchKeyEvent, event); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
 
 func TestAReportIsFilteredAndLinkedIntoByKeyboard(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
@@ -40,9 +59,9 @@ func TestAReportIsFilteredAndLinkedIntoByKeyboard(t *testing.T) {
 
 	g.Expect(specsAfter(".spec", chromedp.Navigate(page))).To(Equal([]string{"spot", "full", "start"}))
 	g.Expect(specsAfter("img")).To(BeEmpty())
-	g.Expect(specsAfter(".spec", chromedp.KeyEvent("\t\t\t\t "))).To(Equal([]string{"spot", "full"}))
-	g.Expect(specsAfter(".spec", chromedp.KeyEvent(" /Life"))).To(Equal([]string{"start"}))
+	g.Expect(specsAfter(".spec", press("\t\t\t\t "))).To(Equal([]string{"spot", "full"}))
+	g.Expect(specsAfter(".spec", press(" /Life"))).To(Equal([]string{"start"}))
 	// The link's spec is filtered out, and closed.
-	g.Expect(specsAfter(".spec[open]", chromedp.Focus(chromedp.CSS(`.causes a[href="#full"]`)), chromedp.KeyEvent(kb.Enter))).To(ContainElement("full"))
+	g.Expect(specsAfter(".spec[open]", chromedp.Focus(chromedp.CSS(`.causes a[href="#full"]`)), press(kb.Enter))).To(ContainElement("full"))
 	g.Expect(specsAfter(".spec[open]", chromedp.Navigate("about:blank"), chromedp.Navigate(page+"#start"))).To(ContainElement("start"))
 }
