@@ -3,10 +3,12 @@ package framework
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	virtv1 "kubevirt.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -94,8 +96,9 @@ func (f *Framework) deleteWorkloads(ctx context.Context) {
 
 func (f *Framework) awaitNoWorkloads(ctx context.Context) {
 	inNamespace := client.InNamespace(f.Namespace())
-	// While a VMI exists, its frequency stays on every node.
+	// While a VMI exists, its frequency stays on every node. A VM outlasts its VMI, and the next smoke spec wants its name.
 	f.WaitUntil(ctx, target.BudgetRecovery, "the spec's workloads to go", func() bool {
-		return len(listed(ctx, f, &virtv1.VirtualMachineInstanceList{}, inNamespace).Items)+len(listed(ctx, f, &corev1.PodList{}, inNamespace).Items) == 0
+		return !slices.ContainsFunc([]client.ObjectList{&corev1.PodList{}, &virtv1.VirtualMachineInstanceList{}, &virtv1.VirtualMachineList{}},
+			func(kind client.ObjectList) bool { return meta.LenList(listed(ctx, f, kind, inNamespace)) > 0 })
 	})
 }
