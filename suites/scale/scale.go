@@ -44,7 +44,12 @@ type burst struct {
 func newBurst(ctx context.Context, f *framework.Framework, options ...fixtures.PoolOption) *burst {
 	size := f.Parameters().Burst
 	// At the least, a node takes some tens of the plain pods.
-	return &burst{Burst: size, f: f, pools: f.CopyPools(ctx, size.Nodes+size.Pods/30+1, options...)}
+	return &burst{Burst: size, f: f, pools: f.CopyPools(ctx, size.Nodes+size.Pods/30+1, append(options, withoutRepacking)...)}
+}
+
+// withoutRepacking keeps Karpenter from evicting the first pods of a long burst before the last ones run.
+func withoutRepacking(pool *karpv1.NodePool) {
+	pool.Spec.Disruption.ConsolidationPolicy = karpv1.ConsolidationPolicyWhenEmpty
 }
 
 func (b *burst) start(ctx context.Context) {
