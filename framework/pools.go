@@ -163,28 +163,6 @@ func limitNodes(pool *karpv1.NodePool, nodes int) {
 	}
 }
 
-// renamePools returns an overlay like one that names original pools, but naming their copies, or nil.
-func renamePools(overlay *karpv1alpha1.NodeOverlay, renamed map[string]string) *karpv1alpha1.NodeOverlay {
-	copied := &karpv1alpha1.NodeOverlay{ObjectMeta: metav1.ObjectMeta{Name: overlay.Name}, Spec: *overlay.Spec.DeepCopy()}
-	for i, r := range copied.Spec.Requirements {
-		if r.Key != karpv1.NodePoolLabelKey || r.Operator != corev1.NodeSelectorOpIn {
-			continue
-		}
-		var names []string
-		for _, name := range r.Values {
-			if renamed[name] != "" {
-				names = append(names, renamed[name])
-			}
-		}
-		// An overlay that Karpenter refuses must not work for the copies either.
-		if refused := overlay.StatusConditions().Get(karpv1alpha1.ConditionTypeValidationSucceeded).IsFalse(); names != nil && !refused {
-			copied.Spec.Requirements[i].Values = names
-			return copied
-		}
-	}
-	return nil
-}
-
 // CreatePool makes a drill's pool, with the node class of the owner's unless it names one.
 func (f *Framework) CreatePool(ctx context.Context, pool *karpv1.NodePool) Pools {
 	pool.Spec.Template.Spec.NodeClassRef = cmp.Or(pool.Spec.Template.Spec.NodeClassRef, f.ownersPools(ctx)[0].Spec.Template.Spec.NodeClassRef)
@@ -249,14 +227,4 @@ func (f *Framework) createPools(ctx context.Context, pools []*karpv1.NodePool) {
 			return seen != nil && !seen.StatusConditions().Root().IsUnknown()
 		})
 	}
-}
-
-// CreateOverlay makes an overlay that selects only the spec's pools, at an unused weight.
-func (f *Framework) CreateOverlay(ctx context.Context, overlay *karpv1alpha1.NodeOverlay) {
-	var existing karpv1alpha1.NodeOverlayList
-	f.Must(f.client().List(ctx, &existing), "list NodeOverlays")
-	overlay.Name, overlay.Spec.Weight = f.ownName(overlay.Name), new(planner.UnusedWeight(kube.Pointers(existing.Items)))
-	overlay.Spec.Requirements = append(overlay.Spec.Requirements,
-		karpv1alpha1.NodeSelectorRequirement{Key: kube.LabelSpec, Operator: corev1.NodeSelectorOpIn, Values: []string{f.Namespace()}})
-	f.create(ctx, overlay)
 }

@@ -2,17 +2,14 @@
 package runner
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	ginkgotypes "github.com/onsi/ginkgo/v2/types"
 	"github.com/spf13/pflag"
 
 	"github.com/shakedown/shakedown/fixtures"
@@ -20,12 +17,7 @@ import (
 	"github.com/shakedown/shakedown/framework/setup"
 	"github.com/shakedown/shakedown/framework/target/cluster"
 	"github.com/shakedown/shakedown/framework/target/sandbox"
-	"github.com/shakedown/shakedown/suites"
-	"github.com/shakedown/shakedown/suites/soak"
 )
-
-// DefaultFilter leaves out the areas that take long.
-const DefaultFilter = "!soak && !scale"
 
 // Options are the flags that `shakedown run`, `shakedown sandbox up` and `ginkgo run` share.
 type Options struct {
@@ -45,14 +37,6 @@ type Options struct {
 	Kind          sandbox.Kind
 }
 
-// Filter is the label filter that holds when none is given.
-func (o *Options) Filter() string {
-	if o.Target == cluster.Name {
-		return framework.LabelSmoke
-	}
-	return DefaultFilter
-}
-
 // CheckWorkers refuses several where there is only one cluster.
 func (o *Options) CheckWorkers(workers int) error {
 	if workers > 1 && o.hasOneCluster() {
@@ -62,14 +46,6 @@ func (o *Options) CheckWorkers(workers int) error {
 }
 
 func (o *Options) hasOneCluster() bool { return o.Target == cluster.Name || o.Kind.Cluster != "" }
-
-// Specs lists what there is to select from.
-func (o *Options) Specs() []framework.Spec {
-	if o.UpgradeFrom != "" {
-		return []framework.Spec{suites.Upgrade()}
-	}
-	return suites.All()
-}
 
 // BindSandboxFlags adds the flags that say what a sandbox runs.
 func (o *Options) BindSandboxFlags(flags *pflag.FlagSet) {
@@ -148,48 +124,6 @@ func (o *Options) Flags() (flags []string) {
 	return flags
 }
 
-const usualNodes, podsPerNode, usualVMs = 25, 12, 40
-
-// burst fills in the sizes that were not given.
-func (o *Options) burst(selected []framework.Spec) (framework.Burst, error) {
-	size, bursts := o.Burst, slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Scale })
-	size.Nodes = cmp.Or(size.Nodes, min(usualNodes, cmp.Or(size.Pods, usualNodes)))
-	size.Pods, size.VMs = cmp.Or(size.Pods, podsPerNode*size.Nodes), cmp.Or(size.VMs, usualVMs)
-	switch {
-	case min(size.Nodes, size.Pods, size.VMs) < 0:
-		return size, errors.New("--nodes, --pods and --vms cannot be negative")
-	case size.Pods < size.Nodes:
-		return size, fmt.Errorf("--pods %d is fewer than --nodes %d; it counts all pods, and each node needs one", size.Pods, size.Nodes)
-	case o.Burst != framework.Burst{} && !bursts:
-		return size, errors.New("--nodes, --pods and --vms are for the bursts; add --label-filter scale")
-	case o.Target == sandbox.KindName && bursts:
-		return size, errors.New("the bursts need a control plane that is tuned for them; use --target sandbox")
-	}
-	return size, nil
-}
-
-// parameters refuses flags that would have no effect.
-func (o *Options) parameters(selected []framework.Spec) (parameters framework.Parameters, err error) {
-	parameters = o.Soak
-	if parameters.Burst, err = o.burst(selected); err != nil {
-		return parameters, err
-	}
-	limited := parameters.Duration != 0 || parameters.Steps != 0 || parameters.Cycles != 0
-	switch {
-	case parameters.Duration < 0 || parameters.Steps < 0 || parameters.Cycles < 0:
-		return parameters, errors.New("--duration, --steps and --cycles cannot be negative")
-	case (limited || o.Replay != "") && !slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Soak }):
-		return parameters, errors.New("--duration, --steps, --cycles and --replay are for the soak; add --label-filter soak")
-	case limited && o.Replay != "":
-		return parameters, errors.New("--replay repeats all its steps, so it goes without --duration, --steps and --cycles")
-	case o.Replay != "":
-		if parameters.Replay, err = soak.ReadSteps(o.Replay); err != nil {
-			return parameters, fmt.Errorf("--replay: %w", err)
-		}
-	}
-	return parameters, nil
-}
-
 // SandboxOptions loads the setup.
 func (o *Options) SandboxOptions() (sandbox.Options, error) {
 	loaded, err := setup.Load(o.Setups)
@@ -198,30 +132,4 @@ func (o *Options) SandboxOptions() (sandbox.Options, error) {
 		options.Kind = &o.Kind
 	}
 	return options, err
-}
-
-// Select returns the specs that match a label filter and whose id or title matches a pattern.
-func Select(specs []framework.Spec, filter, focus string) ([]framework.Spec, error) {
-	if strings.TrimSpace(filter) == "" {
-		filter = DefaultFilter
-	}
-	matches, err := ginkgotypes.ParseLabelFilter(filter)
-	if err != nil {
-		return nil, fmt.Errorf("--label-filter %q is not valid: join labels with &&, || and !, as in 'scheduling && !drill'", filter)
-	}
-	pattern, err := regexp.Compile(focus)
-	if err != nil {
-		return nil, fmt.Errorf("--focus: %w", err)
-	}
-	selected := slices.DeleteFunc(slices.Clone(specs), func(spec framework.Spec) bool {
-		return !matches(spec.Labels()) || (!pattern.MatchString(spec.ID) && !pattern.MatchString(spec.Title))
-	})
-	if len(selected) > 0 {
-		return selected, nil
-	}
-	asked := fmt.Sprintf("--label-filter %q", filter)
-	if focus != "" {
-		asked += fmt.Sprintf(" and --focus %q", focus)
-	}
-	return nil, fmt.Errorf("no spec matches %s; `shakedown list` shows them all", asked)
 }

@@ -1,0 +1,54 @@
+package runner
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/target/sandbox"
+	"github.com/shakedown/shakedown/suites/soak"
+)
+
+const usualNodes, podsPerNode, usualVMs = 25, 12, 40
+
+// burst fills in the sizes that were not given.
+func (o *Options) burst(selected []framework.Spec) (framework.Burst, error) {
+	size, bursts := o.Burst, slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Scale })
+	size.Nodes = cmp.Or(size.Nodes, min(usualNodes, cmp.Or(size.Pods, usualNodes)))
+	size.Pods, size.VMs = cmp.Or(size.Pods, podsPerNode*size.Nodes), cmp.Or(size.VMs, usualVMs)
+	switch {
+	case min(size.Nodes, size.Pods, size.VMs) < 0:
+		return size, errors.New("--nodes, --pods and --vms cannot be negative")
+	case size.Pods < size.Nodes:
+		return size, fmt.Errorf("--pods %d is fewer than --nodes %d; it counts all pods, and each node needs one", size.Pods, size.Nodes)
+	case o.Burst != framework.Burst{} && !bursts:
+		return size, errors.New("--nodes, --pods and --vms are for the bursts; add --label-filter scale")
+	case o.Target == sandbox.KindName && bursts:
+		return size, errors.New("the bursts need a control plane that is tuned for them; use --target sandbox")
+	}
+	return size, nil
+}
+
+// parameters refuses flags that would have no effect.
+func (o *Options) parameters(selected []framework.Spec) (parameters framework.Parameters, err error) {
+	parameters = o.Soak
+	if parameters.Burst, err = o.burst(selected); err != nil {
+		return parameters, err
+	}
+	limited := parameters.Duration != 0 || parameters.Steps != 0 || parameters.Cycles != 0
+	switch {
+	case parameters.Duration < 0 || parameters.Steps < 0 || parameters.Cycles < 0:
+		return parameters, errors.New("--duration, --steps and --cycles cannot be negative")
+	case (limited || o.Replay != "") && !slices.ContainsFunc(selected, func(spec framework.Spec) bool { return spec.Area == framework.Soak }):
+		return parameters, errors.New("--duration, --steps, --cycles and --replay are for the soak; add --label-filter soak")
+	case limited && o.Replay != "":
+		return parameters, errors.New("--replay repeats all its steps, so it goes without --duration, --steps and --cycles")
+	case o.Replay != "":
+		if parameters.Replay, err = soak.ReadSteps(o.Replay); err != nil {
+			return parameters, fmt.Errorf("--replay: %w", err)
+		}
+	}
+	return parameters, nil
+}
