@@ -64,7 +64,7 @@ func Build(ctx context.Context, tag string, mirrors []string, progress io.Writer
 	}
 	fmt.Fprintln(progress, "loading", tag, "into Docker")
 	return run(ctx, dir, "docker", "import", "--change=ENV container=docker", "--change=ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-		"--change=STOPSIGNAL SIGRTMIN+3", "--change="+entrypoint, "--", root, tag)
+		"--change="+entrypoint, "--", root, tag)
 }
 
 func run(ctx context.Context, dir, program string, args ...string) error {
