@@ -17,7 +17,6 @@ import (
 	"golang.org/x/mod/semver"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -58,10 +57,11 @@ func (s *Sandbox) startStandIns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.Burst.collectOwnGarbageSooner(s.ctx)
 	mgr, err := manager.New(access, manager.Options{
 		Scheme:     kube.Scheme(),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
-		Cache:      cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Cache:      s.Burst.standInCache(),
 		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
 	})
 	if err != nil {

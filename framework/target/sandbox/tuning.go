@@ -1,9 +1,16 @@
 package sandbox
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/framework/internal/upstream"
 )
@@ -29,6 +36,23 @@ func (b Burst) collectorPercent(program upstream.Program) int {
 		return 500
 	}
 	return 300
+}
+
+// collectOwnGarbageSooner lasts as long as the context. A burst's pods are in two caches of this process, which has CPU to spare.
+func (b Burst) collectOwnGarbageSooner(ctx context.Context) {
+	if b.tuned() {
+		usual := debug.SetGCPercent(50)
+		context.AfterFunc(ctx, func() { debug.SetGCPercent(usual) })
+	}
+}
+
+// standInCache leaves out the pods that wait for a node, unless kube-ovn is there to give them addresses. Most writes of a burst are to those.
+func (b Burst) standInCache() cache.Options {
+	options := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
+	if !b.hasVMStack() {
+		options.ByObject = map[client.Object]cache.ByObject{&corev1.Pod{}: {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")}}
+	}
+	return options
 }
 
 // heartbeat is a node's lease, which kwok renews four times as often, and how long the control plane waits for it and between looks.
