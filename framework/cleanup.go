@@ -76,8 +76,11 @@ func (f *Framework) deleteOverlays(ctx context.Context) {
 // releaseStoppedNodes spares Karpenter the wait for pods whose end no kubelet will report.
 func (f *Framework) releaseStoppedNodes(ctx context.Context) {
 	for _, node := range f.Nodes(ctx) {
+		if !kube.HasTaint(node, kube.TaintShutDown) {
+			continue
+		}
 		for _, pod := range kube.Pointers(listed(ctx, f, &corev1.PodList{}).Items) {
-			if pod.Spec.NodeName == node.Name && kube.HasTaint(node, kube.TaintShutDown) && (f.session.shared == nil || pod.Namespace == f.Namespace()) {
+			if pod.Spec.NodeName == node.Name && (f.session.shared == nil || pod.Namespace == f.Namespace()) {
 				f.Must(client.IgnoreNotFound(f.client().Delete(ctx, pod, client.GracePeriodSeconds(0))), "delete pod "+pod.Name)
 			}
 		}

@@ -36,7 +36,7 @@ func outOfMemory(ctx context.Context, f *framework.Framework) {
 	pools := f.CopyPools(ctx, nodes+2)
 	f.By("measuring Karpenter's live heap in a small burst")
 	peaks := f.Metered(ctx, func() {
-		for _, deployment := range fixtures.PodBurst(nodes, pods, pools.Placement) {
+		for _, deployment := range fixtures.PodBurst(nodes, pods, pools.Placement, pools.Placement) {
 			f.Create(ctx, deployment)
 		}
 		f.WaitForCensus(ctx, "the pods to run", func(c framework.Census) bool { return c.RunningPods == pods })

@@ -32,6 +32,9 @@ func Specs() []framework.Spec {
 	}
 }
 
+// Plain pods get nodes of their own. Otherwise they fill each small node before its one pod comes, and a burst takes twice the nodes that it asked for.
+const labelUse, forOnePod, forPlainPods = "shakedown.test/use", "one-pod", "plain-pods"
+
 // A burst is pods on pools of their own.
 type burst struct {
 	framework.Burst
@@ -43,8 +46,9 @@ type burst struct {
 
 func newBurst(ctx context.Context, f *framework.Framework, options ...fixtures.PoolOption) *burst {
 	size := f.Parameters().Burst
+	options = append(options, withoutRepacking, fixtures.Requiring(labelUse, forOnePod, forPlainPods))
 	// At the least, a node takes some tens of the plain pods.
-	return &burst{Burst: size, f: f, pools: f.CopyPools(ctx, size.Nodes+size.Pods/30+1, append(options, withoutRepacking)...)}
+	return &burst{Burst: size, f: f, pools: f.CopyPools(ctx, size.Nodes+size.Pods/30+1, options...)}
 }
 
 // withoutRepacking keeps Karpenter from evicting the first pods of a long burst before the last ones run.
@@ -54,7 +58,7 @@ func withoutRepacking(pool *karpv1.NodePool) {
 
 func (b *burst) start(ctx context.Context) {
 	b.f.By(fmt.Sprintf("starting %d pods, of which %d need a node each", b.Pods, b.Nodes))
-	b.deployments, b.began = fixtures.PodBurst(b.Nodes, b.Pods, b.pools.Placement), time.Now()
+	b.deployments, b.began = fixtures.PodBurst(b.Nodes, b.Pods, b.pools.With(labelUse, forOnePod), b.pools.With(labelUse, forPlainPods)), time.Now()
 	for _, deployment := range b.deployments {
 		b.f.Create(ctx, deployment)
 	}

@@ -81,17 +81,23 @@ func (a attributes) withTags(tags []tag) attributes {
 
 // filter keeps the items that match every filter of the request.
 func filter[T any](q query, items []T, describe func(T) attributes) ([]T, error) {
-	filters := q.items("Filter")
+	type criterion struct {
+		name     string
+		patterns []string
+	}
+	var filters []criterion
+	for _, f := range q.items("Filter") {
+		filters = append(filters, criterion{f.get("Name"), f.values("Value")})
+	}
 	var kept []T
 	for _, item := range items {
 		known, matches := describe(item), true
 		for _, f := range filters {
-			name := f.get("Name")
-			have, ok := known[name]
-			if !ok && !strings.HasPrefix(name, "tag:") {
-				return nil, apiError{"InvalidParameterValue", fmt.Sprintf("The filter '%s' is invalid", name)}
+			have, ok := known[f.name]
+			if !ok && !strings.HasPrefix(f.name, "tag:") {
+				return nil, apiError{"InvalidParameterValue", fmt.Sprintf("The filter '%s' is invalid", f.name)}
 			}
-			matches = matches && slices.ContainsFunc(f.values("Value"), func(pattern string) bool {
+			matches = matches && slices.ContainsFunc(f.patterns, func(pattern string) bool {
 				return slices.ContainsFunc(have, func(value string) bool { return wildcardMatch(pattern, value) })
 			})
 		}
@@ -103,6 +109,9 @@ func filter[T any](q query, items []T, describe func(T) attributes) ([]T, error)
 }
 
 func wildcardMatch(pattern, value string) bool {
+	if !strings.ContainsAny(pattern, `*?\`) {
+		return pattern == value
+	}
 	// EC2's wildcards cross slashes and it has no character classes, unlike path.Match.
 	matched, _ := path.Match(strings.NewReplacer("/", "\x00", "[", `\[`).Replace(pattern), strings.ReplaceAll(value, "/", "\x00"))
 	return matched
