@@ -48,13 +48,15 @@ func (m *meter) note(name string, value float64) { m.series = withPoint(m.series
 
 // repeat calls sample until the context ends. It spaces the calls out as the spec goes on, and as they get dearer.
 func (m *meter) repeat(ctx context.Context, sample func(context.Context)) {
-	const shortest, enoughPoints, idleShare = 500 * time.Millisecond, 100, 15
+	const shortest, fewestPoints, enoughPoints, idleShare = 500 * time.Millisecond, 4, 100, 15
 	for ctx.Err() == nil {
 		start := time.Now()
 		sample(ctx)
+		// One slow answer from a starved Karpenter must not end the series.
+		rest := min(idleShare*time.Since(start), time.Since(m.began)/fewestPoints)
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(shortest, time.Since(m.began)/enoughPoints, idleShare*time.Since(start))):
+		case <-time.After(max(shortest, time.Since(m.began)/enoughPoints, rest)):
 		}
 	}
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -74,7 +75,7 @@ func (s *Sandbox) connect(ctx context.Context) error {
 	return err
 }
 
-func (s *Sandbox) startControlPlane(context.Context) error {
+func (s *Sandbox) startControlPlane(ctx context.Context) error {
 	if err := os.WriteFile(s.path("kwok.yaml"), kubelet.KwokStages, 0o600); err != nil {
 		return err
 	}
@@ -85,7 +86,7 @@ func (s *Sandbox) startControlPlane(context.Context) error {
 		return err
 	}
 	scheduler, err := s.schedulerArgs()
-	if err != nil {
+	if err := errors.Join(err, s.refuseSchedulerEvents(ctx)); err != nil {
 		return err
 	}
 	return s.startAsClient(component{program: upstream.Scheduler, args: scheduler})

@@ -58,9 +58,13 @@ func (s *Sandbox) kubeconfigOf(user string) string {
 	return s.path(strings.ReplaceAll(user, ":", "-") + ".kubeconfig")
 }
 
-// login writes a kubeconfig for an administrator of that name.
+// login writes a kubeconfig for an administrator of that name. A burst's scheduler gets only its role.
 func (s *Sandbox) login(user string) (*rest.Config, error) {
-	identity, err := s.authority.Issue(user, "system:masters")
+	groups := []string{"system:masters"}
+	if user == schedulerUser && s.Burst.tuned() {
+		groups = nil
+	}
+	identity, err := s.authority.Issue(user, groups...)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,6 +67,7 @@ func (b Burst) heartbeat() (lease, grace, period time.Duration) {
 
 // Every node that joins has the scheduler try all waiting pods again, so the pause between tries grows with the burst.
 // No pod of a burst outranks another, and Karpenter has chosen the nodes, so preemption and scoring would only cost time.
+// The filter that turns down most nodes comes first.
 const burstScheduler = `apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection: {kubeconfig: %q, qps: 500, burst: 1000}
@@ -74,6 +77,7 @@ podInitialBackoffSeconds: %d
 podMaxBackoffSeconds: %d
 profiles:
   - plugins:
+      filter: {enabled: [{name: NodeAffinity}]}
       postFilter: {disabled: [{name: "*"}]}
       preScore: {disabled: [{name: "*"}]}
       score: {disabled: [{name: "*"}]}
@@ -84,7 +88,23 @@ func (s *Sandbox) schedulerArgs() ([]string, error) {
 		return []string{"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000", featureGates}, nil
 	}
 	backoff, path := min(max((s.Burst.Nodes+s.Burst.Pods/10)/100, 1), 30), s.path("scheduler.yaml")
-	config := fmt.Appendf(nil, burstScheduler, s.kubeconfigOf("system:"+string(upstream.Scheduler)), backoff, 2*backoff)
+	config := fmt.Appendf(nil, burstScheduler, s.kubeconfigOf(schedulerUser), backoff, 3*backoff)
 	// With that gate on, an idle scheduler does not let a pod sit its pause out.
 	return []string{"--secure-port=0", "--config=" + path, featureGates + ",SchedulerPopFromBackoffQ=false"}, os.WriteFile(path, config, 0o600)
+}
+
+// schedulerUser is also the name of its role.
+const schedulerUser = "system:" + string(upstream.Scheduler)
+
+// refuseSchedulerEvents halves the writes of a burst. The scheduler would make an event of every try, and the pod's condition says the same.
+func (s *Sandbox) refuseSchedulerEvents(ctx context.Context) error {
+	if !s.Burst.tuned() {
+		return nil
+	}
+	var role rbacv1.ClusterRole
+	if err := s.client.Get(ctx, client.ObjectKey{Name: schedulerUser}, &role); err != nil {
+		return err
+	}
+	role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool { return slices.Contains(rule.Resources, "events") })
+	return s.client.Update(ctx, &role)
 }
