@@ -88,7 +88,7 @@ func (s *Sandbox) schedulerArgs() ([]string, error) {
 		return []string{"--secure-port=0", "--leader-elect=false", "--kube-api-qps=500", "--kube-api-burst=1000", featureGates}, nil
 	}
 	backoff, path := min(max((s.Burst.Nodes+s.Burst.Pods/10)/100, 1), 30), s.path("scheduler.yaml")
-	config := fmt.Appendf(nil, burstScheduler, s.kubeconfigOf(schedulerUser), backoff, 3*backoff)
+	config := fmt.Appendf(nil, burstScheduler, s.kubeconfigOf(schedulerUser), backoff, 2*backoff)
 	// With that gate on, an idle scheduler does not let a pod sit its pause out.
 	return []string{"--secure-port=0", "--config=" + path, featureGates + ",SchedulerPopFromBackoffQ=false"}, os.WriteFile(path, config, 0o600)
 }
