@@ -10,9 +10,9 @@ import (
 
 // Karpenter's peak memory in a burst, fitted to the table in docs/sizing.md.
 const (
-	baseMiB    = 256
-	mibPerNode = 0.75
-	mibPerPod  = 0.08
+	baseMiB    = 160
+	mibPerNode = 1.25
+	mibPerPod  = 0.05
 	// PodsPerNode is the ratio in those bursts.
 	PodsPerNode = 12
 	// A real cluster has more instance types and larger pods than the sandbox.
