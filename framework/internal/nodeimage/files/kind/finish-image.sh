@@ -29,6 +29,7 @@ ln -s /usr/bin/containerd /usr/local/bin/containerd
 ln -s /usr/lib/cni /opt/cni/bin
 # Of Debian's services, a node needs none. These would also change the host's kernel.
 rm -f /etc/systemd/system/*.wants/* /lib/systemd/system/{multi-user,local-fs,basic}.target.wants/*
-systemctl mask systemd-{binfmt,modules-load,sysctl,random-seed,pstore,remount-fs,repart,tmpfiles-setup,tmpfiles-setup-dev}.service getty.target
+systemctl mask systemd-{binfmt,modules-load,sysctl,random-seed,pstore,remount-fs,repart,tmpfiles-setup,tmpfiles-setup-dev}.service getty.target \
+  sys-kernel-{config,debug,tracing}.mount proc-sys-fs-binfmt_misc.automount systemd-journald-audit.socket modprobe@.service kmod-static-nodes.service
 systemctl enable kubelet.service containerd.service undo-mount-hacks.service
 echo ReadKMsg=no >>/etc/systemd/journald.conf
