@@ -25,6 +25,10 @@ for name in $(kubeadm config images list --kubernetes-version "$(cat /kind/versi
   esac
 done
 
+# When memory runs out, the node's pods must not outrank the host's programs.
+sed -i 's/restrict_oom_score_adj = false/restrict_oom_score_adj = true/' /etc/containerd/config.toml
+sed -i /^OOMScoreAdjust/d /etc/systemd/system/containerd.service
+
 ln -s /usr/bin/containerd /usr/local/bin/containerd
 ln -s /usr/lib/cni /opt/cni/bin
 # Of Debian's services, a node needs none. These would also change the host's kernel.
