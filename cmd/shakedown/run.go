@@ -82,7 +82,7 @@ func runCommand() *cobra.Command {
 	selected.bind(command)
 	command.Flags().Int64Var(&seed, "seed", 0, "decides the order of specs, and the steps of a soak (default: the time)")
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "cluster: print what the run would make, break and cost, and change nothing")
-	command.Flags().IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1.2 GiB (default: four a core, as memory allows)")
+	command.Flags().IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1.2 GiB (default: four a core, or two on kind, as memory allows)")
 	versions, _ := sandbox.KarpenterVersions()
 	complete(command, "karpenter", versions...)
 	complete(command, "target", sandbox.Name, sandbox.KindName, cluster.Name)

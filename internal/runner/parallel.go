@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/target/sandbox"
 	"github.com/shakedown/shakedown/internal/text"
 	"github.com/shakedown/shakedown/reports"
 )
@@ -25,7 +26,12 @@ func (o *Options) DefaultWorkers() int {
 	if o.hasOneCluster() {
 		return 1
 	}
-	const perCore, most, kibEach = 4, 12, 1536 << 10
+	const most, kibEach = 12, 1536 << 10
+	perCore := 4
+	if o.Target == sandbox.KindName {
+		// A kind node also runs a kubelet and containerd; four a core starve each other.
+		perCore = 2
+	}
 	workers := min(perCore*runtime.GOMAXPROCS(0), most)
 	var total, free, available int
 	memory, _ := os.ReadFile("/proc/meminfo")
