@@ -141,10 +141,14 @@ func (n *Node) create(ctx context.Context, provider *cluster.Provider, name stri
 // explained adds the output that kind keeps beside an error.
 func explained(err error) error {
 	const kept = 1500
-	if failure := kindexec.RunErrorForError(err); failure != nil {
-		return fmt.Errorf("%w; the end of its output:\n%s", err, failure.Output[max(0, len(failure.Output)-kept):])
+	failure := kindexec.RunErrorForError(err)
+	if failure == nil {
+		return err
 	}
-	return err
+	if bytes.Contains(failure.Output, []byte("unable to apply caps")) {
+		err = fmt.Errorf("this Docker engine cannot run a privileged container, which a kind node is; the sandbox target needs none: %w", err)
+	}
+	return fmt.Errorf("%w; the end of its output:\n%s", err, failure.Output[max(0, len(failure.Output)-kept):])
 }
 
 func (n *Node) shell(ctx context.Context, script string, args ...string) ([]byte, error) {
