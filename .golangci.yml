@@ -86,6 +86,11 @@ linters:
           allow: [*cloud, *kube, *strict, *text, *target, *analysis,
             &deploy github.com/shakedown/shakedown/deploy,
             &cluster github.com/shakedown/shakedown/framework/target/cluster]
+        onboarding:
+          list-mode: lax
+          files: ["**/internal/onboard/**", "!$test"]
+          deny: *module-and-ginkgo
+          allow: [*cloud, *text, *fixtures, *target, *cluster]
         setup:
           list-mode: lax
           files: ["**/internal/setup/**", "!$test"]

@@ -55,7 +55,7 @@ test-browser:
 	$(TEST) -count=1 ./test/browser
 
 test-cluster: build
-	go test -count=1 -timeout=180m -v -run 'SomebodysCluster|Sweep' ./test/e2e -conformance -kills=20
+	$(TEST) -count=1 -timeout=180m -parallel=8 -v -run 'SomebodysCluster|Sweep' ./test/e2e -every-spec -kills=20
 
 # The linter's cache holds absolute paths. Shared between checkouts, it points at files that may be gone.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/tools/lint-cache
@@ -75,6 +75,7 @@ $(ACTIONLINT):
 
 docs: build
 	go generate ./internal/analysis/cause
+	go run ./hack/policies
 	bin/shakedown manual docs
 
 footprints: build

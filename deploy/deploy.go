@@ -3,7 +3,7 @@ package deploy
 
 import "embed"
 
-// Files has this folder's manifests and policies.
+// Files has this folder's manifests.
 //
-//go:embed *.yaml iam/*.json
+//go:embed *.yaml
 var Files embed.FS

@@ -1,9 +1,10 @@
-# What --allow-shared-controllers needs besides run.yaml. Change the namespace if Karpenter or kube-ovn runs elsewhere.
+# What --allow-shared-controllers needs besides run.yaml. `shakedown init` moves it to where Karpenter and kube-ovn run.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: shakedown-controllers, namespace: kube-system}
 rules:
-  - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter, kube-ovn-controller]}
+  - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter]}
+  - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [kube-ovn-controller]}
   - {apiGroups: [apps], verbs: [patch], resources: [daemonsets], resourceNames: [kube-ovn-cni]}
   - {apiGroups: [""], verbs: [delete], resources: [pods]}
 ---

@@ -34,9 +34,10 @@ rules:
     resources: [virtualmachinepreferences, virtualmachineclusterpreferences, virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
   - {apiGroups: [kubeovn.io], verbs: [get, list, watch, create, patch, delete, deletecollection], resources: [subnets, ips]}
   # These explain a disk that is stuck.
-  - apiGroups: ["", apps, storage.k8s.io, cdi.kubevirt.io]
-    verbs: [list]
-    resources: [resourcequotas, controllerrevisions, volumeattachments, csinodes, datavolumes, datasources, storageprofiles, cdis]
+  - {apiGroups: [""], verbs: [list], resources: [resourcequotas]}
+  - {apiGroups: [apps], verbs: [list], resources: [controllerrevisions]}
+  - {apiGroups: [storage.k8s.io], verbs: [list], resources: [volumeattachments, csinodes]}
+  - {apiGroups: [cdi.kubevirt.io], verbs: [list], resources: [datavolumes, datasources, storageprofiles, cdis]}
   - {apiGroups: [rbac.authorization.k8s.io], verbs: [create], resources: [rolebindings]}
   - {apiGroups: [rbac.authorization.k8s.io], verbs: [bind], resources: [clusterroles], resourceNames: [shakedown-spec]}
 ---
@@ -68,14 +69,15 @@ rules:
   - {apiGroups: [cdi.kubevirt.io], verbs: [get, create, delete, deletecollection], resources: [datavolumes]}
   - {apiGroups: [k8s.cni.cncf.io], verbs: [create, delete, deletecollection], resources: [network-attachment-definitions]}
 ---
-# The Lease is always in kube-system. Repeat the other rules where Karpenter and kube-ovn run, if that is elsewhere.
+# The Lease is always in kube-system. `shakedown init` moves the other rules to where Karpenter and kube-ovn run.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: shakedown-run, namespace: kube-system}
 rules:
   - {apiGroups: [coordination.k8s.io], verbs: [create], resources: [leases]}
   - {apiGroups: [coordination.k8s.io], verbs: [get, update, delete], resources: [leases], resourceNames: [shakedown-run]}
-  - {apiGroups: [""], verbs: [get], resources: [pods/log, pods/proxy]}
+  - {apiGroups: [""], verbs: [get], resources: [pods/log]}
+  - {apiGroups: [""], verbs: [get], resources: [pods/proxy]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

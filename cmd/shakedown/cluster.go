@@ -9,12 +9,12 @@ import (
 	"os"
 	"strings"
 
-	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/shakedown/shakedown/internal/analysis/evidence"
+	"github.com/shakedown/shakedown/internal/cloud/account"
 )
 
 // clusterFlags are kubectl's ways of choosing a cluster and what to look at in it.
@@ -85,11 +85,11 @@ func (c *clusterFlags) connect(ctx context.Context) (*evidence.Collector, error)
 	if err != nil || !c.aws {
 		return collector, err
 	}
-	account, err := awsconfig.LoadDefaultConfig(ctx)
+	access, err := account.Load(ctx, "")
 	if err != nil {
 		return nil, fmt.Errorf("--aws: %w", err)
 	}
-	collector.UseAWS(account)
+	collector.UseAWS(access)
 	return collector, nil
 }
 

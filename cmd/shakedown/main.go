@@ -36,7 +36,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage: true, SilenceErrors: true, PersistentPreRunE: refuseBlanks,
 	}
 	root.AddCommand(
-		runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), signoffCommand(),
+		initCommand(), runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), signoffCommand(),
 		compareCommand(), diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(),
 		reproduceCommand(), versionCommand(), manualCommand(), workerCommand(),
 	)

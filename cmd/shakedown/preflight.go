@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 
@@ -93,23 +89,12 @@ func writeFix(progress io.Writer, snapshot *evidence.Snapshot, dir string) error
 	if err != nil {
 		return err
 	}
-	// A file may have been edited since, so none is written unless none would be lost.
+	files := map[string]string{}
 	for _, file := range fix.Files {
-		path := filepath.Join(dir, file.Name)
-		if existing, err := os.ReadFile(path); err == nil && !bytes.Equal(existing, []byte(file.Content)) {
-			return fmt.Errorf("%s exists with other content; move it away, or choose another --fix-dir", path)
-		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("--fix-dir: %w", err)
-		}
+		files[file.Name] = file.Content
 	}
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return fmt.Errorf("--fix-dir: %w", err)
-	}
-	for _, file := range fix.Files {
-		if err := os.WriteFile(filepath.Join(dir, file.Name), []byte(file.Content), 0o644); err != nil {
-			return fmt.Errorf("--fix-dir: %w", err)
-		}
-		fmt.Fprintln(progress, "wrote "+filepath.Join(dir, file.Name))
+	if err := writeFiles(progress, "--fix-dir", dir, files); err != nil {
+		return err
 	}
 	if len(fix.Files) == 0 {
 		fmt.Fprintln(progress, "there is nothing to add, so no file was written")

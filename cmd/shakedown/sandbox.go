@@ -54,6 +54,9 @@ func sandboxUp(command *cobra.Command, options runner.Options) error {
 	if err != nil {
 		return err
 	}
+	if err := wanted.Validate(ctx); err != nil {
+		return err
+	}
 	config, err := sandbox.Prepare(ctx, wanted, command.ErrOrStderr())
 	if err != nil {
 		return err

@@ -25,10 +25,10 @@ type action struct {
 	arns                        []string
 }
 
-// FIS allows five ARNs in a target, and twenty actions in an experiment.
+// FIS allows five ARNs in a target, and ten actions at once in an experiment.
 const (
 	arnsPerTarget = 5
-	mostActions   = 20
+	mostTargets   = 10 * arnsPerTarget
 )
 
 // lastUntilUndone gives the duration of an action whose end is the undo. It bounds the harm if that never comes.
@@ -59,8 +59,8 @@ func checkExperiment(_ context.Context, in *Injection) error {
 	if !arn.IsARN(in.Cloud.FISRole) {
 		return errors.New("it needs the ARN of a role that FIS may assume")
 	}
-	if len(in.Nodes) > arnsPerTarget*mostActions {
-		return fmt.Errorf("one experiment can hit at most %d instances", arnsPerTarget*mostActions)
+	if len(in.Nodes) > mostTargets {
+		return fmt.Errorf("one experiment can hit at most %d instances", mostTargets)
 	}
 	return nil
 }
@@ -172,7 +172,6 @@ func stopExperiments(ctx context.Context, c Clients, tag, value string) error {
 	})
 }
 
-// deleteTemplates lists them all first, since deleting would shift the pages.
 func deleteTemplates(ctx context.Context, c Clients, tag, value string) error {
 	templates, err := paged.All(ctx, fis.NewListExperimentTemplatesPaginator(c.fis(), &fis.ListExperimentTemplatesInput{}),
 		func(page *fis.ListExperimentTemplatesOutput) []fistypes.ExperimentTemplateSummary {

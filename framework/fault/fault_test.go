@@ -48,7 +48,7 @@ func clientsWith(t *testing.T, options aws.Options, objects ...client.Object) fa
 	api := fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(objects...).Build()
 	return fault.Clients{Kube: api, Namespace: "run", Cloud: &target.Cloud{
 		Config: sdk.Config{Region: aws.Region, BaseEndpoint: &server.URL,
-			Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", "")}, FISRole: aws.FISRole,
+			Credentials: credentials.NewStaticCredentialsProvider(aws.AdministratorKey, "dummy", "")}, FISRole: aws.FISRole,
 	}}
 }
 
@@ -66,6 +66,9 @@ func launchIn(
 	_, _ = cloud.CreateLaunchTemplate(t.Context(),
 		&ec2.CreateLaunchTemplateInput{LaunchTemplateName: name, LaunchTemplateData: &ec2types.RequestLaunchTemplateData{}})
 	fleet, err := cloud.CreateFleet(t.Context(), &ec2.CreateFleetInput{
+		TagSpecifications: []ec2types.TagSpecification{{ResourceType: ec2types.ResourceTypeInstance, Tags: []ec2types.Tag{
+			{Key: new("karpenter.sh/nodepool"), Value: new("shakedown-test")},
+		}}},
 		Type: "instant", TargetCapacitySpecification: &ec2types.TargetCapacitySpecificationRequest{
 			TotalTargetCapacity: &count, DefaultTargetCapacityType: capacityType,
 		},
@@ -103,7 +106,7 @@ func TestTwelveInstancesAreInterruptedAndTheStoredUndoRemovesOnlyItsOwnTemplate(
 			Description: new("someone else's"), RoleArn: new(aws.FISRole),
 			StopConditions: []fistypes.CreateExperimentTemplateStopConditionInput{{Source: new("none")}},
 			Targets: map[string]fistypes.CreateExperimentTemplateTargetInput{
-				"t": {ResourceType: new("aws:ec2:instance"), SelectionMode: new("ALL"), ResourceArns: []string{"arn:x"}},
+				"t": {ResourceType: new("aws:ec2:instance"), SelectionMode: new("ALL"), ResourceArns: []string{aws.FISRole}},
 			},
 			Actions: map[string]fistypes.CreateExperimentTemplateActionInput{
 				"a": {ActionId: new("aws:ec2:stop-instances"), Targets: map[string]string{"Instances": "t"}},
@@ -118,12 +121,20 @@ func TestTwelveInstancesAreInterruptedAndTheStoredUndoRemovesOnlyItsOwnTemplate(
 
 	g.Expect(errors.Join(undos[0].Revert(ctx, clients), undos[0].Revert(ctx, clients))).To(Succeed())
 	g.Expect(storedUndos(t, clients)).To(BeEmpty())
-	g.Expect(experiments.ListExperiments(ctx, &fis.ListExperimentsInput{})).
-		To(HaveField("Experiments", HaveExactElements(HaveField("State.Status", fistypes.ExperimentStatusStopped))))
+	g.Expect(onlyExperiment(t, clients).State.Status).To(Equal(fistypes.ExperimentStatusStopped))
 	g.Expect(paged.All(ctx, fis.NewListExperimentTemplatesPaginator(experiments, &fis.ListExperimentTemplatesInput{}),
 		func(page *fis.ListExperimentTemplatesOutput) []fistypes.ExperimentTemplateSummary {
 			return page.ExperimentTemplates
 		})).To(HaveLen(101))
+}
+
+func TestOneExperimentHitsFiftyInstancesAndNoMore(t *testing.T) {
+	g, ctx, clients := NewWithT(t), t.Context(), newClients(t)
+	nodes := launch(t, clients, 51, "spot")
+	g.Expect(fault.Prepare(ctx, clients, fault.SpotInterruption(nodes...))).Error().
+		To(MatchError(ContainSubstring("at most 50 instances")))
+	in, err := fault.Prepare(ctx, clients, fault.SpotInterruption(nodes[1:]...))
+	g.Expect(errors.Join(err, in.Inject(ctx), in.AwaitLanding(ctx))).To(Succeed())
 }
 
 func TestAFaultThatCannotRunSaysWhy(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/shakedown/shakedown/framework/fault"
+	"github.com/shakedown/shakedown/internal/cloud/paged"
 	"github.com/shakedown/shakedown/internal/simulator/standin/aws"
 )
 
@@ -31,9 +32,10 @@ func nodeIn(t *testing.T, clients fault.Clients, subnet, zone string) *corev1.No
 func onlyExperiment(t *testing.T, clients fault.Clients) *fistypes.Experiment {
 	t.Helper()
 	g, client := NewWithT(t), fis.NewFromConfig(clients.Cloud.Config)
-	all, err := client.ListExperiments(t.Context(), &fis.ListExperimentsInput{})
-	g.Expect(all, err).To(HaveField("Experiments", HaveLen(1)))
-	one, err := client.GetExperiment(t.Context(), &fis.GetExperimentInput{Id: all.Experiments[0].Id})
+	all, err := paged.All(t.Context(), fis.NewListExperimentsPaginator(client, nil),
+		func(page *fis.ListExperimentsOutput) []fistypes.ExperimentSummary { return page.Experiments })
+	g.Expect(all, err).To(HaveLen(1))
+	one, err := client.GetExperiment(t.Context(), &fis.GetExperimentInput{Id: all[0].Id})
 	g.Expect(err).NotTo(HaveOccurred())
 	return one.Experiment
 }

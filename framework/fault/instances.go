@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/shakedown/shakedown/internal/cloud/paged"
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/text"
 )
@@ -39,7 +40,7 @@ func SpotInterruption(nodes ...*corev1.Node) Fault {
 		}),
 		inject: func(ctx context.Context, in *Injection) error {
 			return in.startExperiment(ctx, action{
-				"aws:ec2:send-spot-instance-interruptions", "SpotInstances", "aws:ec2:spot-instance",
+				policy.ActionInterrupt, "SpotInstances", "aws:ec2:spot-instance",
 				map[string]string{"durationBeforeInterruption": "PT2M"}, in.instanceARNs(),
 			})
 		},
@@ -47,12 +48,7 @@ func SpotInterruption(nodes ...*corev1.Node) Fault {
 			if acted, err := experimentActed(ctx, in); !acted {
 				return false, err
 			}
-			pages := ec2.NewDescribeSpotInstanceRequestsPaginator(in.ec2(),
-				&ec2.DescribeSpotInstanceRequestsInput{Filters: []ec2types.Filter{in.instanceFilter()}})
-			requests, err := paged.All(ctx, pages,
-				func(page *ec2.DescribeSpotInstanceRequestsOutput) []ec2types.SpotInstanceRequest {
-					return page.SpotInstanceRequests
-				})
+			requests, err := paged.SpotRequests(ctx, in.ec2(), in.instanceFilter())
 			return len(requests) == len(nodes) && !slices.ContainsFunc(requests, func(r ec2types.SpotInstanceRequest) bool {
 				return r.Status == nil || sdk.ToString(r.Status.Code) == "fulfilled"
 			}), err
@@ -62,7 +58,7 @@ func SpotInterruption(nodes ...*corev1.Node) Fault {
 
 // Stop stops instances. It has no undo: Karpenter terminates what is stopped.
 func (route Route) Stop(nodes ...*corev1.Node) Fault {
-	fault := powerOff("a stop through "+string(route), route, "aws:ec2:stop-instances", nodes,
+	fault := powerOff("a stop through "+string(route), route, policy.ActionStop, nodes,
 		func(ctx context.Context, in *Injection) error {
 			_, err := in.ec2().StopInstances(ctx, &ec2.StopInstancesInput{InstanceIds: in.instanceIDs()})
 			return err
@@ -78,7 +74,7 @@ func (route Route) Stop(nodes ...*corev1.Node) Fault {
 
 // Terminate terminates instances, and lets their operating system shut down.
 func (route Route) Terminate(nodes ...*corev1.Node) Fault {
-	return powerOff("a termination through "+string(route), route, "aws:ec2:terminate-instances", nodes, terminate(false))
+	return powerOff("a termination through "+string(route), route, policy.ActionTerminate, nodes, terminate(false))
 }
 
 // TerminateWithoutNotice cuts the power, as the failure of a host does.

@@ -14,18 +14,19 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 // NoCapacity fails Karpenter's launches in a zone, until it is undone. FIS cannot fail a request that spans zones,
 // so it shows only on a pool that is confined to this one.
 func NoCapacity(zone string) Fault {
-	return onKarpentersCalls("a lack of capacity in "+zone, "aws:ec2:api-insufficient-instance-capacity-error",
+	return onKarpentersCalls("a lack of capacity in "+zone, policy.ActionNoCapacity,
 		labels.Set{"availabilityZoneIdentifiers": zone})
 }
 
 // Throttle has EC2 refuse Karpenter's launches for their rate, until it is undone.
 func Throttle() Fault {
-	return onKarpentersCalls("throttling of CreateFleet", "aws:fis:inject-api-throttle-error",
+	return onKarpentersCalls("throttling of CreateFleet", policy.ActionThrottle,
 		labels.Set{"service": "ec2", "operations": "CreateFleet"})
 }
 

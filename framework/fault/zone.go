@@ -19,6 +19,7 @@ import (
 
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/cloud/paged"
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 const longestCut = 10 * time.Minute
@@ -43,7 +44,7 @@ func CutOffZone(node *corev1.Node) Fault {
 		},
 		inject: func(ctx context.Context, in *Injection) error {
 			parameters := map[string]string{"duration": in.lastUntilUndone(longestCut), "scope": "all"}
-			disrupt := action{"aws:network:disrupt-connectivity", "Subnets", "aws:ec2:subnet", parameters, nil}
+			disrupt := action{policy.ActionDisconnect, "Subnets", "aws:ec2:subnet", parameters, nil}
 			for _, subnet := range cut.inside {
 				disrupt.arns = append(disrupt.arns, in.ec2ARN("subnet/"+*subnet.SubnetId))
 			}
@@ -88,6 +89,9 @@ func (c Clients) zoneToCut(ctx context.Context, subnet string) (z zone, err erro
 		} else {
 			z.outside = append(z.outside, subnet)
 		}
+	}
+	if len(z.inside) > mostTargets {
+		return z, fmt.Errorf("%s has %d subnets, and one experiment can cut %d", z.name, len(z.inside), mostTargets)
 	}
 	return z, cmp.Or(err, c.checkGateways(ctx, z), c.checkControlPlane(ctx, subnet), c.checkCaller(ctx, z))
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -41,6 +40,8 @@ type Pools struct {
 
 	// forLabs is set for the owner's own workloads, which have to tolerate the owner's taints themselves.
 	forLabs bool
+	// refusals, if set, gathers what would otherwise end the spec at its first pool.
+	refusals *[]error
 }
 
 // AllowForVMs reports whether a pool that is meant for VMs could launch a node with a label's value.
@@ -226,57 +227,21 @@ func adopt(ctx context.Context, f *framework.Framework, source, pool *karpv1.Nod
 			into.Tolerations = append(into.Tolerations, toleration)
 		}
 	}
-	if f.Session.Shared != nil && !confine(ctx, f, source, pool) {
-		return false
+	if f.Session.Shared != nil {
+		if err := checkDaemons(ctx, f, source, pool); into.refusals != nil {
+			*into.refusals = append(*into.refusals, err)
+		} else {
+			f.Refuse(err)
+		}
+		if !confine(ctx, f, pool) {
+			return false
+		}
 	}
 	for _, offer := range plan.NewPool(&evidence.Snapshot{NodeClasses: nestingClass(ctx, f, pool)}, pool).Offers {
 		into.Types = append(into.Types, offer.Type)
 	}
 	into.Items = append(into.Items, pool)
 	return true
-}
-
-// confine keeps a pool to what cannot harm others, and reports whether any type is left.
-// The source is the owner's pool that it stands for.
-func confine(ctx context.Context, f *framework.Framework, source, pool *karpv1.NodePool) bool {
-	pool.Spec.Template.Spec.ExpireAfter = karpv1.MustParseNillableDuration(karpv1.Never) // It would evict a foreign pod.
-	var daemons appsv1.DaemonSetList
-	f.Must(f.Client().List(ctx, &daemons), "list DaemonSets")
-	pods := f.Session.View(ctx).Pods
-	f.Refuse(guard.CheckDaemons(daemons.Items, planned(source), planned(pool), func(daemon *appsv1.DaemonSet) bool {
-		return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-			if !metav1.IsControlledBy(&pod, daemon) {
-				return false
-			}
-			node := framework.Cached[corev1.Node](ctx, f, "", pod.Spec.NodeName)
-			return node != nil && node.Labels[karpv1.NodePoolLabelKey] == source.Name
-		})
-	}))
-	harmless, all := harmlessTypes(ctx, f, pool)
-	if !all && len(harmless) > 0 {
-		fixtures.WithInstanceTypes(harmless...)(pool)
-	}
-	return all || len(harmless) > 0
-}
-
-// RequireHarmless refuses a remedy's pool that could change the TSC frequency for others.
-func RequireHarmless(ctx context.Context, f *framework.Framework, pool *karpv1.NodePool) {
-	harmless, all := harmlessTypes(ctx, f, pool)
-	if !all && !guard.AllowsOnly(pool, func(name string) bool { return slices.Contains(harmless, name) }) {
-		f.Refuse(changesFrequency("the remedy's NodePool " + pool.Name))
-	}
-}
-
-func harmlessTypes(ctx context.Context, f *framework.Framework, pool *karpv1.NodePool) (names []string, all bool) {
-	view := f.Session.View(ctx)
-	names, all, err := guard.ReadHint(f.Session.Options.RunID, view.KubeVirts, view.Nodes).HarmlessTypes(planned(pool))
-	f.Refuse(err)
-	return names, all
-}
-
-func changesFrequency(what string) error {
-	return fmt.Errorf("KubeVirt's TSC frequency is not pinned, and %s could change it for everyone's VMs; "+
-		"set minimumClusterTSCFrequency, for which `shakedown preflight` writes the fix", what)
 }
 
 func create(ctx context.Context, f *framework.Framework, pools Pools) {

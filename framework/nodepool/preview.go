@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,11 +33,20 @@ type Plan struct {
 // PoolCopy is how a spec's copy of a pool differs from it, as a merge patch in YAML.
 type PoolCopy struct{ Source, Differences string }
 
-// Preview changes nothing.
-func Preview(ctx context.Context, f *framework.Framework) (preview Plan) {
+// Preview changes nothing. Its error has every reason for which the pools cannot be copied.
+func Preview(ctx context.Context, f *framework.Framework) (preview Plan, err error) {
+	var refusals []error
+	if end := f.Try(func() { preview = previewInto(ctx, f, Pools{refusals: &refusals}) }); !end.Passed() {
+		reason := strings.TrimSuffix(strings.TrimPrefix(end.Reason, "Refused: "), ".")
+		refusals = append(refusals, errors.New(reason))
+	}
+	return preview, errors.Join(refusals...)
+}
+
+func previewInto(ctx context.Context, f *framework.Framework, into Pools) (preview Plan) {
 	digest := sha256.New()
 	configuration := json.NewEncoder(digest)
-	copies, renamed := planCopies(ctx, f, Pools{}, f.Session.Limits.Caps.Nodes)
+	copies, renamed := planCopies(ctx, f, into, f.Session.Limits.Caps.Nodes)
 	for _, source := range ownersPools(ctx, f) {
 		f.Must(configuration.Encode(source.Spec), "read NodePool "+source.Name)
 		differences := "It is not copied, since each of its types could change the TSC frequency.\n"

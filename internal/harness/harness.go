@@ -5,13 +5,15 @@ package harness
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 
 	"sigs.k8s.io/e2e-framework/pkg/envconf"
 
 	"github.com/shakedown/shakedown/framework"
+	"github.com/shakedown/shakedown/framework/disk"
 	"github.com/shakedown/shakedown/framework/nodepool"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
@@ -62,16 +64,25 @@ func (h *Harness) Release() error {
 }
 
 // Preview says what a run would do on a shared cluster, and changes nothing. Its error is why no run may start.
-func (h *Harness) Preview(ctx context.Context, specs []session.Spec) (plan nodepool.Plan, err error) {
-	runs := slices.ContainsFunc(specs, func(spec session.Spec) bool { return h.WhySkipped(spec) == "" })
-	if !runs || !h.session.Features[framework.Karpenter] {
-		return plan, nil
+func (h *Harness) Preview(ctx context.Context, specs []session.Spec) (plan nodepool.Plan, notes []string, err error) {
+	runs := slices.DeleteFunc(slices.Clone(specs), func(spec session.Spec) bool { return h.WhySkipped(spec) != "" })
+	if len(runs) == 0 || !h.session.Features[framework.Karpenter] {
+		return plan, nil, nil
 	}
 	// The copies are those of smoke specs only if all are.
 	like := slices.MinFunc(specs, func(a, b session.Spec) int { return a.Smoke - b.Smoke })
 	f := h.newFramework(kube.RunPrefix+h.session.Options.RunID+"-SPEC", like)
-	if end := f.Try(func() { plan = nodepool.Preview(ctx, f) }); !end.Passed() {
-		err = errors.New(strings.ToLower(end.Reason[:1]) + strings.TrimSuffix(end.Reason[1:], "."))
+	plan, err = nodepool.Preview(ctx, f)
+	if slices.ContainsFunc(runs, func(spec session.Spec) bool { return spec.Kind == session.KindDrill }) {
+		if _, missing := exec.LookPath(h.session.Target.Kubectl()); missing != nil {
+			err = errors.Join(err, fmt.Errorf("drills apply their remedies with kubectl: %w", missing))
+		}
 	}
-	return plan, err
+	hasDisks := func(spec session.Spec) bool { return slices.Contains(spec.Needs, framework.DataVolumes) }
+	if slices.ContainsFunc(runs, hasDisks) {
+		if end := f.Try(func() { disk.Class(ctx, f) }); !end.Passed() {
+			notes = append(notes, "The specs with disks cannot pass. "+end.Reason)
+		}
+	}
+	return plan, notes, err
 }

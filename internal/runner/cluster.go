@@ -28,15 +28,21 @@ type ClusterOptions struct {
 	Zone, Controllers, Settings bool
 }
 
-// Bind adds the flags that choose the cluster.
-func (o *ClusterOptions) Bind(flags *pflag.FlagSet) {
+// BindConnection adds the flags that choose the cluster.
+func (o *ClusterOptions) BindConnection(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "cluster: path of the kubeconfig")
 	flags.StringVar(&o.Context, "context", "", "cluster: the kubeconfig's context; the current one is never assumed")
+}
+
+// Bind adds --config too.
+func (o *ClusterOptions) Bind(flags *pflag.FlagSet) {
+	o.BindConnection(flags)
 	flags.StringVar(&o.Config, "config", "",
 		"cluster: file with the pools to copy, the taint, images, cloud, budgets and caps")
 }
 
-func (o *ClusterOptions) bindConsents(flags *pflag.FlagSet) {
+// BindConsents adds the --allow- flags.
+func (o *ClusterOptions) BindConsents(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Zone, string(target.ConsentZone), false,
 		"cluster: let specs cut off a whole zone, with everyone's nodes in it")
 	flags.BoolVar(&o.Controllers, string(target.ConsentControllers), false,
@@ -44,7 +50,8 @@ func (o *ClusterOptions) bindConsents(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Settings, string(target.ConsentSettings), false, "cluster: let specs change KubeVirt's settings")
 }
 
-func (o *ClusterOptions) consents() (given []target.Consent) {
+// Consents lists those that were given.
+func (o *ClusterOptions) Consents() (given []target.Consent) {
 	for consent, set := range map[target.Consent]bool{
 		target.ConsentZone: o.Zone, target.ConsentControllers: o.Controllers, target.ConsentSettings: o.Settings,
 	} {
@@ -58,7 +65,7 @@ func (o *ClusterOptions) consents() (given []target.Consent) {
 
 func (o *ClusterOptions) load() (cluster.Options, error) {
 	config, err := cluster.ReadConfig(o.Config)
-	return cluster.Options{Kubeconfig: o.Kubeconfig, Context: o.Context, Config: config, Consents: o.consents()}, err
+	return cluster.Options{Kubeconfig: o.Kubeconfig, Context: o.Context, Config: config, Consents: o.Consents()}, err
 }
 
 // connect changes nothing. The caller closes the cluster.
@@ -83,8 +90,8 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []sess
 	programs := maps.Clone(options.Programs)
 	delete(programs, "kubectl")
 	if options.Setups != nil || cmp.Or(chosen(options.Karpenter), byDefault) != byDefault || options.Memory != "" ||
-		chosen(options.KubeVirt) != "" || options.upgrade() != "" || len(programs) > 0 {
-		return errors.New("--setup, --karpenter, --karpenter-memory, --kubevirt, --upgrade-from, " +
+		chosen(options.KubeVirt) != "" || options.upgrade() != "" || len(programs) > 0 || options.Throttle != 0 {
+		return errors.New("--setup, --karpenter, --karpenter-memory, --kubevirt, --cloud-throttle, --upgrade-from, " +
 			"--upgrade-kubevirt-from and --program are for a sandbox; a real cluster is tested as it is")
 	}
 	if options.Repository.Given() {
@@ -101,20 +108,36 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []sess
 			return err
 		}
 	}
-	opened, connected, err := connect(ctx, wanted, session.Options{RunID: p.Record.ID})
-	if err != nil {
+	opened, err := cluster.Inspect(ctx, wanted)
+	if opened == nil {
 		return err
 	}
 	defer opened.Close()
-	for _, note := range opened.Notes {
+	p.Cluster, p.caps = &wanted, opened.Limits().Caps
+	notes, refusals := p.previewOn(ctx, opened, specs, options.DryRun)
+	for _, note := range append(opened.Notes, notes...) {
 		fmt.Fprint(p.progress, text.Printable(text.Wrap("note: ", note)))
 	}
-	p.Cluster, p.caps = &wanted, opened.Limits().Caps
-	p.preview, err = connected.Preview(ctx, specs)
-	p.whySkipped = connected.WhySkipped
 	p.Record.Target = reports.Target(opened.Describe())
 	p.Record.Setup = reports.Setup{Name: cmp.Or(opened.SandboxSetup, own), Digest: p.preview.Digest}
-	return err
+	return errors.Join(err, refusals)
+}
+
+func (p *Plan) previewOn(
+	ctx context.Context, opened *cluster.Cluster, specs []session.Spec, dryRun bool,
+) (notes []string, err error) {
+	connected, err := harness.Connect(ctx, opened, session.Options{RunID: p.Record.ID})
+	if err != nil {
+		return nil, err
+	}
+	p.whySkipped = connected.WhySkipped
+	p.preview, notes, err = connected.Preview(ctx, specs)
+	// A real run looks for these once it has the Lease, when it knows that their run is dead.
+	if leftovers, _ := connected.Leftovers(ctx); dryRun && len(leftovers) > 0 {
+		err = errors.Join(err, fmt.Errorf("another run has %s there; if it is over, `%s` removes that",
+			text.List(leftovers), p.SweepCommand))
+	}
+	return notes, err
 }
 
 func announceWait(progress io.Writer) func(string, time.Duration) {

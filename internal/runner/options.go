@@ -30,6 +30,7 @@ type Options struct {
 	Karpenter           string
 	KubeVirt            string
 	Memory              string
+	Throttle            float64
 	Programs            map[string]string
 	ReportDir           string
 	UpgradeFrom         string
@@ -78,6 +79,8 @@ func (o *Options) BindSandboxFlags(flags *pflag.FlagSet) {
 		", or a tag of one of them; auto is the setup's, or else the newest that is pinned and builds on this system")
 	flags.StringVar(&o.Memory, "karpenter-memory", "",
 		"Karpenter's memory limit, as in 2Gi; past it, it is killed and started again (default: none)")
+	flags.Float64Var(&o.Throttle, "cloud-throttle", 0,
+		"the share of all calls that the cloud throttles, as in 0.2 (default: 0.05 of shakedown's own)")
 	flags.StringToStringVar(&o.Programs, "program", nil,
 		"use an executable instead of a pinned build or a stand-in, as in etcd=PATH or kube-ovn-controller=PATH")
 }
@@ -95,7 +98,7 @@ func (o *Options) BindFlags(to *pflag.FlagSet) {
 	flags.StringVar(&o.Kind.Cluster, "kind-cluster", "",
 		"kind: run on one cluster of this name and keep it; if it is there, it is emptied and used again")
 	o.Cluster.Bind(flags)
-	o.Cluster.bindConsents(flags)
+	o.Cluster.BindConsents(flags)
 	flags.StringVar(&o.UpgradeFrom, "upgrade-from", "",
 		"rehearse the upgrade from this version or path to --karpenter and back, instead of the other specs")
 	flags.StringVar(&o.UpgradeKubeVirtFrom, "upgrade-kubevirt-from", "",
@@ -188,6 +191,7 @@ func (o *Options) SandboxOptions() (sandbox.Options, error) {
 	options := sandbox.Options{
 		Karpenter: chosen(o.Karpenter), KubeVirt: chosen(o.KubeVirt), Programs: o.Programs, Setup: loaded,
 		UpgradeFrom: o.UpgradeFrom, UpgradeKubeVirtFrom: o.UpgradeKubeVirtFrom, KarpenterMemory: o.Memory,
+		Throttle: o.Throttle,
 	}
 	if o.Target == sandbox.KindName {
 		options.Kind = &o.Kind

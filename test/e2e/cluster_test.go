@@ -14,10 +14,7 @@ import (
 	"github.com/shakedown/shakedown/reports"
 )
 
-var (
-	kills    = flag.Int("kills", 1, "how many runs are killed and swept")
-	everyone = flag.Bool("conformance", false, "run all conformance specs on the cluster, not only a few")
-)
+var kills = flag.Int("kills", 1, "how many runs are killed and swept")
 
 func TestARunOnSomebodysClusterTouchesOnlyItsOwn(t *testing.T) {
 	t.Parallel()
@@ -31,16 +28,10 @@ func TestARunOnSomebodysClusterTouchesOnlyItsOwn(t *testing.T) {
 	g.Expect(inCluster).To(BeEmpty())
 	g.Expect(inCloud).To(BeEmpty())
 
-	selection := []string{"--label-filter=conformance", "--focus=^(linux-first-start|linux-restart|pod-spot-only-node)$"}
-	if *everyone {
-		selection = []string{"--label-filter=conformance && !soak && !scale"}
-	}
-	t.Log(p.exec(binary, p.run(selection...)...).stdout)
+	p.expect(0, binary,
+		p.run("--label-filter=conformance", "--focus=^(linux-first-start|linux-restart|pod-spot-only-node)$")...)
 	g.Expect(p.record().Target.StandIns).To(ContainElement("EC2"))
-	g.Expect(p.record().Specs).To(And(ContainElement(HaveField("Verdict", reports.Passed)), HaveEach(Or(
-		HaveField("Verdict", reports.Passed),
-		And(HaveField("Verdict", reports.Skipped), HaveField("Reason", ContainSubstring("--allow-"))),
-	))))
+	g.Expect(p.record().Specs).To(And(HaveLen(3), HaveEach(HaveField("Verdict", reports.Passed))))
 	p.expectUntouched(before)
 	g.Expect(p.exec(p.kubectl, "--kubeconfig", p.login, "delete", "nodepool", "vms").stderr).
 		To(ContainSubstring("only what its runs have made"))

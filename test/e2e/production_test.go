@@ -12,22 +12,29 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/fis"
+	fistypes "github.com/aws/aws-sdk-go-v2/service/fis/types"
 	. "github.com/onsi/gomega"
 
 	"github.com/shakedown/shakedown/internal/cloud/paged"
+	standin "github.com/shakedown/shakedown/internal/simulator/standin/aws"
 )
 
 // A production is a held sandbox with somebody's VM in it.
-// A run knows only its kubeconfig and endpoint, and has only the shipped rights.
+// A run knows only its kubeconfig and endpoint, and has only the rights that `init` wrote.
 type production struct {
 	*user
 	kubectl, admin, login, config string
-	cloud                         aws.Config
+	// cloud is an administrator's access.
+	cloud aws.Config
 }
 
 func newProduction(tb testing.TB, args ...string) *production {
 	tb.Helper()
-	p := newEmptyProduction(tb, args...)
+	return newEmptyProduction(tb, args...).inhabit()
+}
+
+func (p *production) inhabit() *production {
+	p.tb.Helper()
 	p.kube("apply", "-f", absolute("testdata/production.yaml"))
 	p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
 	return p
@@ -35,13 +42,17 @@ func newProduction(tb testing.TB, args ...string) *production {
 
 func newEmptyProduction(tb testing.TB, args ...string) *production {
 	tb.Helper()
-	p := &production{user: newUser(tb), config: absolute("testdata/config-v1.yaml")}
+	return newBareProduction(tb, args...).onboard()
+}
+
+// newBareProduction is not set up for runs yet.
+func newBareProduction(tb testing.TB, args ...string) *production {
+	tb.Helper()
+	p := &production{user: newUser(tb)}
 	p.kubectl = p.sandboxUp(args...)
 	p.admin = p.variable("KUBECONFIG")
 	p.cloud = aws.Config{Region: "us-west-2", BaseEndpoint: new(p.variable("AWS_ENDPOINT_URL")),
-		Credentials: credentials.NewStaticCredentialsProvider("auditor", "dummy", "")}
-	p.kube("apply", "--warnings-as-errors", "-f", absolute("../../deploy/run.yaml"))
-	p.login = p.loginAs(p.kubectl, "shakedown", "run")
+		Credentials: credentials.NewStaticCredentialsProvider(standin.AdministratorKey, "dummy", "")}
 	return p
 }
 
@@ -65,9 +76,10 @@ func (p *production) kube(args ...string) string {
 }
 
 func (p *production) sweep(args ...string) []string {
-	context := strings.TrimSpace(p.kube("config", "current-context"))
-	return append([]string{"sweep", "--kubeconfig", p.login, "--context", context, "--config", p.config}, args...)
+	return append([]string{"sweep", "--kubeconfig", p.login, "--context", p.context(), "--config", p.config}, args...)
 }
+
+func (p *production) context() string { return strings.TrimSpace(p.kube("config", "current-context")) }
 
 func (p *production) run(args ...string) []string {
 	return slices.Concat([]string{"run", "--target=cluster", "--report-dir=out", "--program=kubectl=" + p.kubectl},
@@ -91,9 +103,12 @@ func (p *production) state() []string {
 	for _, instance := range instances {
 		all = append(all, "Instance "+*instance.InstanceId)
 	}
-	templates, err := fis.NewFromConfig(p.cloud).ListExperimentTemplates(ctx, &fis.ListExperimentTemplatesInput{})
+	templates, err := paged.All(ctx, fis.NewListExperimentTemplatesPaginator(fis.NewFromConfig(p.cloud), nil),
+		func(page *fis.ListExperimentTemplatesOutput) []fistypes.ExperimentTemplateSummary {
+			return page.ExperimentTemplates
+		})
 	g.Expect(err).NotTo(HaveOccurred())
-	for _, template := range templates.ExperimentTemplates {
+	for _, template := range templates {
 		all = append(all, "Template "+*template.Id)
 	}
 	return all
@@ -114,23 +129,26 @@ type auditEvent struct {
 	ObjectRef        struct{ Resource, Namespace, Name string }
 }
 
+// log has the lines of one of the sandbox's.
+func (p *production) log(name string) []string {
+	p.tb.Helper()
+	dir := regexp.MustCompile(`.*shakedown-sandbox-\w+`).FindString(p.admin)
+	content, err := os.ReadFile(filepath.Join(dir, "logs", name))
+	NewWithT(p.tb).Expect(err).NotTo(HaveOccurred())
+	return slices.Collect(strings.Lines(string(content)))
+}
+
 // writes lists what the run's identities have asked the API server and the cloud to change.
 func (p *production) writes() (inCluster []auditEvent, inCloud []string) {
 	p.tb.Helper()
-	lines := func(name string) []string {
-		dir := regexp.MustCompile(`.*shakedown-sandbox-\w+`).FindString(p.admin)
-		content, err := os.ReadFile(filepath.Join(dir, "logs", name))
-		NewWithT(p.tb).Expect(err).NotTo(HaveOccurred())
-		return slices.Collect(strings.Lines(string(content)))
-	}
-	for _, line := range lines("audit.log") {
+	for _, line := range p.log("audit.log") {
 		if event := decode[auditEvent](p.tb, line); event.User.Username == "system:serviceaccount:shakedown:run" &&
 			!strings.HasPrefix(event.ObjectRef.Resource, "selfsubject") {
 			inCluster = append(inCluster, event)
 		}
 	}
-	reads := regexp.MustCompile(` GET |Action=(Describe|Get|Simulate)`)
-	return inCluster, slices.DeleteFunc(lines("cloud.log"), reads.MatchString)
+	reads := regexp.MustCompile(` GET |Action=(Describe|Get|Simulate)|^\S+/` + standin.AdministratorKey + ` `)
+	return inCluster, slices.DeleteFunc(p.log("cloud.log"), reads.MatchString)
 }
 
 // expectUntouched takes the state from before the run.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
-	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
@@ -44,7 +43,7 @@ func (c *Cluster) connectCloud(ctx context.Context) error {
 	err := c.connectAWS(ctx, *cmp.Or(config.AWS, &AWS{}), kube.Pointers(nodes.Items))
 	switch {
 	case err == nil:
-		return c.checkIAM(ctx, c.cloud.Caller)
+		return nil
 	case errors.Is(err, account.ErrOther):
 		return err
 	case config.AWS != nil:
@@ -76,7 +75,7 @@ func (c *Cluster) connectAzure(ctx context.Context, where Azure, nodes []corev1.
 }
 
 func (c *Cluster) connectAWS(ctx context.Context, where AWS, nodes []*corev1.Node) error {
-	access, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(cmp.Or(where.Region, account.Region(nodes))))
+	access, err := account.Load(ctx, cmp.Or(where.Region, account.Region(nodes)))
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,6 +46,11 @@ type Cluster struct {
 	description target.Description
 	cloud       *target.Cloud
 	provider    target.Provider
+	layout      Layout
+	// name is the cluster's in AWS, if Karpenter's settings have it.
+	name string
+	// blind is set if the user may not read all that a run does.
+	blind bool
 	// Notes say what could not be found out or checked.
 	Notes []string
 	// SandboxSetup is the name of the setup, if the cluster is a sandbox.
@@ -59,6 +65,44 @@ var _ target.Shared = (*Cluster)(nil)
 
 // Open connects, finds out what the cluster runs, and checks the caller's rights. The context bounds only that.
 func Open(ctx context.Context, options Options) (*Cluster, error) {
+	c, err := dial(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.enter(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Inspect is Open for a run that is about to start. It also checks the rights in AWS, and its error has all that is
+// missing. It returns the cluster even then, if that can be read, so that the caller can look for more.
+func Inspect(ctx context.Context, options Options) (*Cluster, error) {
+	c, err := dial(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	if err = errors.Join(c.enter(ctx), c.checkAWS(ctx)); c.blind {
+		c.Close()
+		return nil, errors.Join(err, errors.New("without those rights, the pools and their DaemonSets were not checked"))
+	}
+	return c, err
+}
+
+func (c *Cluster) enter(ctx context.Context) error {
+	versions, rights, cloud := c.discover(ctx), c.checkRBAC(ctx), c.connectCloud(ctx)
+	// The list of rights explains these.
+	if rights != nil && apierrors.IsForbidden(versions) {
+		versions = nil
+	}
+	if rights != nil && apierrors.IsForbidden(cloud) {
+		cloud = errors.New("without those rights, access to the cloud was not checked")
+	}
+	return errors.Join(versions, rights, cloud)
+}
+
+func dial(ctx context.Context, options Options) (*Cluster, error) {
 	kube.SilenceClientLogs()
 	c := &Cluster{options: options, release: func() {}}
 	usual := clientcmd.NewDefaultClientConfigLoadingRules().Precedence
@@ -84,12 +128,6 @@ func Open(ctx context.Context, options Options) (*Cluster, error) {
 	}
 	c.ctx, c.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	c.halted, c.halt = context.WithCancelCause(c.ctx)
-	for _, step := range []func(context.Context) error{c.checkRBAC, c.discover, c.connectCloud} {
-		if err := step(ctx); err != nil {
-			c.Close()
-			return nil, err
-		}
-	}
 	return c, nil
 }
 

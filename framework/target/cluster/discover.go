@@ -32,7 +32,18 @@ func tagOf(deployment *appsv1.Deployment) string {
 	return cmp.Or(tag, "unknown")
 }
 
-// discover reads the versions, and what a sandbox says of itself.
+func variable(pod corev1.PodSpec, name string) string {
+	for _, container := range pod.Containers {
+		for _, setting := range container.Env {
+			if setting.Name == name {
+				return setting.Value
+			}
+		}
+	}
+	return ""
+}
+
+// discover reads the versions, the layout, and what a sandbox says of itself.
 func (c *Cluster) discover(ctx context.Context) error {
 	versions := c.description.Versions
 	if c.serves("karpenter.sh", "NodePool") {
@@ -45,11 +56,12 @@ func (c *Cluster) discover(ctx context.Context) error {
 	for _, deployment := range kube.Pointers(deployments.Items) {
 		switch {
 		case kube.IsKarpenter(deployment.Labels):
-			versions["karpenter"] = tagOf(deployment)
+			versions["karpenter"], c.name = tagOf(deployment), variable(deployment.Spec.Template.Spec, "CLUSTER_NAME")
+			c.layout.Karpenter, c.layout.KarpenterName = deployment.Namespace, deployment.Name
 		case deployment.Name == ovn.Controller:
-			versions["kube-ovn"] = tagOf(deployment)
+			versions["kube-ovn"], c.layout.KubeOVN = tagOf(deployment), deployment.Namespace
 		case deployment.Labels[virtv1.AppLabel] == "virt-controller":
-			versions["kubevirt"] = tagOf(deployment)
+			versions["kubevirt"], c.layout.KubeVirt = tagOf(deployment), deployment.Namespace
 		}
 	}
 	// An image that is pinned by its digest has no tag.

@@ -14,41 +14,50 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/e2e-framework/klient/decoder"
-
-	"github.com/shakedown/shakedown/deploy"
-	"github.com/shakedown/shakedown/framework/target"
 )
-
-const specRole = "shakedown-spec"
 
 type right = authorizationv1.ResourceAttributes
 
-// rightsIn spells out the rules of a shipped manifest. It leaves out those in namespaces that an owner may have moved.
-func rightsIn(ctx context.Context, file string) (rights []right, err error) {
-	objects, err := decoder.DecodeAllFiles(ctx, deploy.Files, file)
+// rightsIn spells out the rules of roles. Without the optional ones, only a spec or some evidence is lost.
+func rightsIn(objects []client.Object) (needed, optional []right) {
 	for _, object := range objects {
-		role, _ := object.(*rbacv1.Role)
-		if wide, isWide := object.(*rbacv1.ClusterRole); isWide && wide.Name != specRole {
-			role = &rbacv1.Role{Rules: wide.Rules}
-		} else if role == nil {
-			continue
-		}
-		for _, rule := range role.Rules {
-			for _, resource := range rule.Resources {
-				if role.Namespace != "" && resource != "leases" {
-					continue
+		switch role := object.(type) {
+		case *rbacv1.ClusterRole:
+			for _, rule := range role.Rules {
+				if role.Name != specRole {
+					needed = append(needed, spell("", rule)...)
 				}
-				for _, verb := range rule.Verbs {
-					rights = append(rights, right{
-						Namespace: role.Namespace, Verb: verb, Group: rule.APIGroups[0], Resource: resource,
-						Name: strings.Join(rule.ResourceNames, ""),
-					})
+			}
+		case *rbacv1.Role:
+			for _, rule := range role.Rules {
+				if role.Name == controllersRole || isRunsLease(rule) {
+					needed = append(needed, spell(role.Namespace, rule)...)
+				} else {
+					optional = append(optional, spell(role.Namespace, rule)...)
 				}
 			}
 		}
 	}
-	return rights, err
+	return needed, optional
+}
+
+func spell(namespace string, rule rbacv1.PolicyRule) (rights []right) {
+	names := rule.ResourceNames
+	if names == nil {
+		names = []string{""}
+	}
+	for _, path := range rule.Resources {
+		resource, subresource, _ := strings.Cut(path, "/")
+		for _, name := range names {
+			for _, verb := range rule.Verbs {
+				rights = append(rights, right{
+					Namespace: namespace, Verb: verb, Group: rule.APIGroups[0], Resource: resource, Subresource: subresource,
+					Name: name,
+				})
+			}
+		}
+	}
+	return rights
 }
 
 func (c *Cluster) may(ctx context.Context, wanted right) (bool, error) {
@@ -59,37 +68,50 @@ func (c *Cluster) may(ctx context.Context, wanted right) (bool, error) {
 	return review.Status.Allowed, err
 }
 
+// missing has a line for each resource.
+func (c *Cluster) missing(ctx context.Context, rights []right) (lines []string, err error) {
+	last := ""
+	for _, wanted := range rights {
+		what := strings.TrimSuffix(strings.TrimSuffix(wanted.Resource+"."+wanted.Group, ".")+"/"+wanted.Subresource, "/")
+		if what = strings.TrimSpace(what + " " + wanted.Name); wanted.Namespace != "" {
+			what += " in " + wanted.Namespace
+		}
+		switch allowed, err := c.may(ctx, wanted); {
+		case err != nil:
+			return nil, fmt.Errorf("asking for this user's rights: %w", err)
+		case allowed:
+			continue
+		case what == last:
+			lines[len(lines)-1] += ", " + wanted.Verb
+		default:
+			lines, last = append(lines, what+": "+wanted.Verb), what
+		}
+		c.blind = c.blind || (wanted.Namespace == "" && slices.Contains([]string{"get", "list", "watch"}, wanted.Verb))
+	}
+	return lines, nil
+}
+
 // checkRBAC lists all that is missing, so that nobody finds it out one failure at a time.
 func (c *Cluster) checkRBAC(ctx context.Context) error {
-	files := []string{"run.yaml"}
-	if slices.Contains(c.options.Consents, target.ConsentSettings) {
-		files = append(files, "run-config.yaml")
+	files := RunManifests(c.options.Consents)
+	objects, err := c.layout.RBAC(ctx, files...)
+	if err != nil {
+		return err
 	}
-	var missing []string
-	for _, file := range files {
-		rights, err := rightsIn(ctx, file)
-		if err != nil {
-			return err
-		}
-		last := ""
-		for _, wanted := range rights {
-			allowed, err := c.may(ctx, wanted)
-			switch resource := strings.TrimSuffix(wanted.Resource+"."+wanted.Group, "."); {
-			case err != nil:
-				return fmt.Errorf("asking for this user's rights: %w", err)
-			case allowed:
-			case resource == last:
-				missing[len(missing)-1] += ", " + wanted.Verb
-			default:
-				missing, last = append(missing, resource+": "+wanted.Verb), resource
-			}
-		}
+	needed, optional := rightsIn(objects)
+	lacking, err := c.missing(ctx, needed)
+	if err != nil {
+		return err
 	}
-	if missing != nil {
-		return fmt.Errorf("this user lacks rights that deploy/%s gives:\n  %s", strings.Join(files, " with deploy/"),
-			strings.Join(missing, "\n  "))
+	lost, err := c.missing(ctx, optional)
+	if lacking != nil {
+		return fmt.Errorf("this user lacks rights that `shakedown init` writes, from deploy/%s, for the group %s:\n  %s",
+			strings.Join(files, " and deploy/"), runsGroup, strings.Join(append(lacking, lost...), "\n  "))
+	} else if lost != nil {
+		c.Notes = append(c.Notes, "Some specs and evidence need rights that this user lacks, and that `shakedown init` "+
+			"writes: "+strings.Join(lost, "; ")+".")
 	}
-	return nil
+	return err
 }
 
 // Admit implements target.Shared. It does nothing for a user who has the rights already.
@@ -104,13 +126,17 @@ func (c *Cluster) Admit(ctx context.Context, namespace string) error {
 	if err := c.client.Create(ctx, &self); err != nil {
 		return err
 	}
-	user := self.Status.UserInfo.Username
+	// On EKS the name of a role's user ends in that of its session, which changes when the credentials are renewed.
+	subject := rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: runsGroup}
+	if user := self.Status.UserInfo; !slices.Contains(user.Groups, runsGroup) {
+		subject.Kind, subject.Name = rbacv1.UserKind, user.Username
+	}
 	if err := client.IgnoreAlreadyExists(c.client.Create(ctx, &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: namespace, Name: fmt.Sprintf("%s-%08x", specRole, crc32.ChecksumIEEE([]byte(user))),
+			Namespace: namespace, Name: fmt.Sprintf("%s-%08x", specRole, crc32.ChecksumIEEE([]byte(subject.Name))),
 		},
 		RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: specRole},
-		Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user}},
+		Subjects: []rbacv1.Subject{subject},
 	})); err != nil {
 		return err
 	}

@@ -37,6 +37,8 @@ type Options struct {
 	KarpenterMemory string
 	// Kind, if set, has the control plane run in a kind node.
 	Kind *Kind
+	// Throttle is the share of all calls that the cloud refuses for their rate.
+	Throttle float64
 }
 
 func (o Options) request() upstream.Request {
@@ -49,6 +51,9 @@ func (o Options) request() upstream.Request {
 func (o Options) Validate(ctx context.Context) error {
 	if err := (upstream.Request{Karpenter: o.UpgradeFrom}).Validate(); err != nil {
 		return fmt.Errorf("--upgrade-from: %s", strings.TrimPrefix(err.Error(), "--karpenter: "))
+	}
+	if !(o.Throttle >= 0 && o.Throttle < 1) {
+		return fmt.Errorf("--cloud-throttle %v is not a share from 0 to below 1, such as 0.2", o.Throttle)
 	}
 	_, err := parseMemory(o.KarpenterMemory)
 	if err := cmp.Or(err, o.Kind.Validate(), o.request().Validate(), o.validateKubeVirtUpgrade()); err != nil {
@@ -69,8 +74,10 @@ type Config struct {
 	Kind            *Kind
 	// KubeOVN is nil unless the real controller replaces the stand-in.
 	KubeOVN *KubeOVN
-	// Audited has every write to the API server and every call to the cloud logged, in audit.log and cloud.log.
-	Audited bool
+	// Audited has every write to the API server, every call to the cloud and IAM's rulings logged,
+	// in audit.log, cloud.log and iam.log.
+	Audited  bool
+	Throttle float64
 }
 
 // Prepare checks the options and builds the programs that are not cached yet.
@@ -103,7 +110,9 @@ func Prepare(ctx context.Context, options Options, progress io.Writer) (*Config,
 		return nil, err
 	}
 	programs.Versions["kubernetes"] = cmp.Or(ofKind, programs.Versions["kubernetes"])
-	config := &Config{Programs: *programs, Setup: options.Setup, KarpenterMemory: memory, Kind: options.Kind}
+	config := &Config{
+		Programs: *programs, Setup: options.Setup, KarpenterMemory: memory, Kind: options.Kind, Throttle: options.Throttle,
+	}
 	if config.KubeOVN = kubeOVN; kubeOVN != nil {
 		programs.Versions[string(upstream.KubeOVNController)] = kubeOVN.Version
 	}

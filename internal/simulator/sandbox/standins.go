@@ -25,6 +25,7 @@ import (
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/cloud/account"
 	"github.com/shakedown/shakedown/internal/cloud/ec2type"
 	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/process"
@@ -39,6 +40,9 @@ import (
 
 // A spot notice then lasts 16 s, which leaves a crowded machine time for a drain and a migration.
 const minuteInCloud = 8 * time.Second
+
+// leastThrottled has every run go through shakedown's retries.
+const leastThrottled = 0.05
 
 // systemNode is the static node on which the controllers run.
 const systemNode = "system-0"
@@ -74,14 +78,17 @@ func (s standIns) startStandIns(ctx context.Context) error {
 		BootDelay: time.Second, MetalBootDelay: 2 * time.Second, Minute: minuteInCloud, Lag: 200 * time.Millisecond,
 		Machines: instances(s), Offers: s.Setup.Offers, FamilyWithoutQuota: s.Cloud().FamilyWithoutQuota,
 		KubernetesVersion: semver.MajorMinor(upstream.KubernetesVersion)[1:], ClusterEndpoint: s.apiServerURL(),
+		Throttled: max(s.Throttle, leastThrottled), KarpenterThrottled: s.Throttle,
 	}
 	if s.Audited {
-		calls, err := os.Create(s.path("logs", "cloud.log"))
-		if err != nil {
-			return err
+		for name, into := range map[string]*io.Writer{"cloud.log": &options.CallLog, "iam.log": &options.RightsLog} {
+			file, err := os.Create(s.path("logs", name))
+			if err != nil {
+				return err
+			}
+			*into = file
+			context.AfterFunc(s.ctx, func() { _ = file.Close() })
 		}
-		options.CallLog = calls
-		context.AfterFunc(s.ctx, func() { _ = calls.Close() })
 	}
 	err = errors.Join(s.serveCloud(aws.New(options)),
 		s.serve(s.ports.kubelet, s.serving.ServerConfig(s.authority), nodes.Handler()))
@@ -182,15 +189,17 @@ func (i instances) PoweredOff(instance aws.Instance, terminated bool) {
 // Cloud gives access to the stand-in's account.
 // Its configuration is made by hand, so that nothing asks for real credentials.
 func (s *Sandbox) Cloud() *target.Cloud {
-	keys := credentials.NewStaticCredentialsProvider("shakedown", "sandbox", "")
-	account := &target.Cloud{
-		Config: sdk.Config{Region: aws.Region, BaseEndpoint: new(s.AWSEndpoint()), Credentials: keys},
+	keys := credentials.NewStaticCredentialsProvider(aws.SandboxKey, "sandbox", "")
+	cloud := &target.Cloud{
+		Config: sdk.Config{
+			Region: aws.Region, BaseEndpoint: new(s.AWSEndpoint()), Credentials: keys, Retryer: account.Retryer,
+		},
 		Minute: minuteInCloud, FISRole: aws.FISRole, KarpenterRole: aws.KarpenterRole, UnmappedProfile: aws.UnmappedProfile,
 		ForbiddenProfile: aws.ForbiddenProfile,
 	}
 	// A new account has no quota for GPUs. An owner who names the family has asked for one.
 	if family := "g4dn"; !bytes.Contains(s.Setup.Manifests, []byte(family)) {
-		account.FamilyWithoutQuota = family
+		cloud.FamilyWithoutQuota = family
 	}
-	return account
+	return cloud
 }

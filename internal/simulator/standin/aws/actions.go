@@ -3,15 +3,11 @@ package aws
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strings"
 	"time"
-)
 
-// The actions that last, and so are asked about later.
-const (
-	actionNoCapacity = "aws:ec2:api-insufficient-instance-capacity-error"
-	actionThrottle   = "aws:fis:inject-api-throttle-error"
-	actionDisconnect = "aws:network:disrupt-connectivity"
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 type actionKind struct {
@@ -26,21 +22,21 @@ type actionKind struct {
 type starter func(c *Cloud, arns []string, lasts time.Duration) error
 
 var actionKinds = map[string]actionKind{
-	"aws:ec2:send-spot-instance-interruptions": {
+	policy.ActionInterrupt: {
 		"SpotInstances", "aws:ec2:spot-instance", "durationBeforeInterruption", 2 * time.Minute, 15 * time.Minute, nil,
 		onInstances(refuseInterruption, (*Cloud).interrupt),
 	},
-	"aws:ec2:stop-instances": {
+	policy.ActionStop: {
 		targetKey: "Instances", resourceType: "aws:ec2:instance",
 		start: onInstances(refuseStop, func(c *Cloud, i *Instance, _ time.Duration) { c.stop(i) }),
 	},
-	"aws:ec2:terminate-instances": {
+	policy.ActionTerminate: {
 		targetKey: "Instances", resourceType: "aws:ec2:instance",
 		start: onInstances(refuseNone, func(c *Cloud, i *Instance, _ time.Duration) { c.terminate(i) }),
 	},
-	actionNoCapacity: lasting("Roles", "aws:iam:role", onRoles, "availabilityZoneIdentifiers", "percentage"),
-	actionThrottle:   lasting("Roles", "aws:iam:role", onRoles, "service", "operations", "percentage"),
-	actionDisconnect: lasting("Subnets", "aws:ec2:subnet", (*Cloud).disconnect, "scope"),
+	policy.ActionNoCapacity: lasting("Roles", "aws:iam:role", onRoles, "availabilityZoneIdentifiers", "percentage"),
+	policy.ActionThrottle:   lasting("Roles", "aws:iam:role", onRoles, "service", "operations", "percentage"),
+	policy.ActionDisconnect: lasting("Subnets", "aws:ec2:subnet", (*Cloud).disconnect, "scope"),
 }
 
 func lasting(targetKey, resourceType string, start starter, required ...string) actionKind {
@@ -51,6 +47,11 @@ func (k actionKind) checkParameters(parameters map[string]string) error {
 	for _, name := range k.required {
 		if parameters[name] == "" {
 			return invalid("The parameter %s is required.", name)
+		}
+	}
+	for name := range parameters {
+		if name != k.durationParameter && !slices.Contains(k.required, name) {
+			return invalid("The stand-in knows no parameter %s of this action.", name)
 		}
 	}
 	if lasts := parseDuration(parameters[k.durationParameter]); lasts < k.shortest || lasts > k.longest {
@@ -107,7 +108,7 @@ func (c *Cloud) disconnect(arns []string, _ time.Duration) error {
 }
 
 func (c *Cloud) cutOff(s *subnet) bool {
-	return c.fis.inEffect(actionDisconnect, ec2Prefix+"subnet/"+s.ID, "scope", "all")
+	return c.fis.inEffect(policy.ActionDisconnect, ec2Prefix+"subnet/"+s.ID, "scope", "all")
 }
 
 func (c *Cloud) updateConnections() {
@@ -123,8 +124,8 @@ func (c *Cloud) updateConnections() {
 	}
 }
 
-func (c *Cloud) throttles(caller, operation string) bool {
+func (c *Cloud) throttledByFIS(caller, operation string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.fis.inEffect(actionThrottle, caller, "operations", operation)
+	return c.fis.inEffect(policy.ActionThrottle, caller, "operations", operation)
 }

@@ -95,7 +95,7 @@ func describeInstanceTypes(c *Cloud, q query) (page[instanceTypeInfo], error) {
 			all = append(all, infoOf(t))
 		}
 	}
-	return describe(q, "instanceTypeSet", all, func(info instanceTypeInfo) attributes {
+	return describe(c, q, "instanceTypeSet", all, func(info instanceTypeInfo) attributes {
 		return attributes{
 			"instance-type": {info.Name}, "bare-metal": {fmt.Sprint(info.BareMetal)},
 			"supported-virtualization-type": info.Virtualization, "processor-info.supported-architecture": info.Architectures,
@@ -120,7 +120,7 @@ func describeInstanceTypeOfferings(c *Cloud, q query) (page[offering], error) {
 			}
 		}
 	}
-	return describe(q, "instanceTypeOfferingSet", all, func(o offering) attributes {
+	return describe(c, q, "instanceTypeOfferingSet", all, func(o offering) attributes {
 		return attributes{"instance-type": {o.Type}, "location": {o.Location}}
 	})
 }
@@ -143,7 +143,7 @@ func describeSpotPriceHistory(c *Cloud, q query) (page[spotPrice], error) {
 			all = append(all, spotPrice{t.Name, z.name, "Linux/UNIX", fmt.Sprintf("%.6f", t.HourlyPrice*spotShare), now()})
 		}
 	}
-	return describe(q, "spotPriceHistorySet", all, func(p spotPrice) attributes {
+	return describe(c, q, "spotPriceHistorySet", all, func(p spotPrice) attributes {
 		return attributes{"instance-type": {p.Type}, "availability-zone": {p.Zone}}
 	})
 }
@@ -156,13 +156,13 @@ type image struct {
 	Created      string `xml:"creationDate"`
 }
 
-func describeImages(_ *Cloud, q query) (page[image], error) {
+func describeImages(c *Cloud, q query) (page[image], error) {
 	const created = "2025-01-01T00:00:00.000Z"
 	all := []image{
 		{ImageAMD64, "shakedown-node-x86_64", "x86_64", "available", created},
 		{ImageARM64, "shakedown-node-arm64", "arm64", "available", created},
 	}
-	return describe(q, "imagesSet", all, func(i image) attributes {
+	return describe(c, q, "imagesSet", all, func(i image) attributes {
 		return attributes{"image-id": {i.ID}, "name": {i.Name}, "state": {i.State}}.withTags(nil)
 	})
 }

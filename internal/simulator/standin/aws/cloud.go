@@ -8,8 +8,8 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net/http"
-	"path"
 	"strings"
 	"sync"
 	"time"
@@ -57,6 +57,10 @@ type Options struct {
 	Machines           Machines
 	// CallLog, if set, gets a line for each call that is not Karpenter's.
 	CallLog io.Writer
+	// RightsLog, if set, gets a Ruling in JSON for each question to IAM that is not about Karpenter.
+	RightsLog io.Writer
+	// Throttled is the share of calls that are refused for their rate, and KarpenterThrottled that of Karpenter's.
+	Throttled, KarpenterThrottled float64
 }
 
 // Cloud is one region of one account.
@@ -68,6 +72,10 @@ type Cloud struct {
 
 	mu     sync.Mutex
 	serial int
+	roles  map[string]*role
+	dice   *rand.Rand
+	// rests holds what follows each page that was sent, by its token.
+	rests map[string]rest
 	vpc
 	instances []*Instance
 	templates []*launchTemplate
@@ -77,7 +85,10 @@ type Cloud struct {
 
 // New makes a cloud with three zones and no instances.
 func New(options Options) *Cloud {
-	c := &Cloud{options: options, vpc: newVPC(), noticed: map[*Instance]bool{}}
+	c := &Cloud{
+		options: options, vpc: newVPC(), noticed: map[*Instance]bool{}, roles: newRoles(), rests: map[string]rest{},
+		dice: rand.New(rand.NewPCG(1, 2)),
+	}
 	c.fis = fis{cloud: c, lever: experimentState{Status: "disengaged"}}
 	c.fisMux = c.fis.routes()
 	return c
@@ -90,20 +101,24 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	c.logCall(r)
 	switch {
 	case isSQS:
-		c.queue.serve(w, r, operation)
+		if c.admitJSON(w, r, ask("sqs:"+operation, "arn:aws:sqs:"+Region+":"+Account+":"+QueueName)) {
+			c.queue.serve(w, r, operation)
+		}
 	case strings.HasPrefix(r.URL.Path, "/clusters/"):
-		c.describeCluster(w, r)
+		c.serveEKS(w, r)
 	case strings.HasPrefix(r.URL.Path, "/experiment"), strings.HasPrefix(r.URL.Path, "/safetyLevers/"):
-		c.fisMux.ServeHTTP(w, r)
+		if c.admitJSON(w, r) {
+			c.fisMux.ServeHTTP(w, r)
+		}
 	case r.ParseForm() != nil || r.PostForm.Get("Action") == "":
 		writeJSONError(w, http.StatusBadRequest, "UnknownOperationException", "the AWS stand-in does not serve this call")
-	case r.PostForm.Get("Action") == "GetCallerIdentity":
-		serveCallerIdentity(w, r)
-	case r.PostForm.Get("Version") == iamVersion:
-		serveIAM(w, query(r.PostForm))
 	default:
 		r.PostForm.Set(callerField, roleOf(r))
-		c.serveEC2(w, query(r.PostForm))
+		if q := query(r.PostForm); q.get("Version") == iamVersion || q.get("Action") == "GetCallerIdentity" {
+			c.serveIAM(w, q)
+		} else {
+			c.serveEC2(w, q)
+		}
 	}
 }
 
@@ -135,16 +150,6 @@ func (c *Cloud) logCall(r *http.Request) {
 	body, _ := io.ReadAll(r.Body) // A cut body fails the call itself.
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	fmt.Fprintf(c.options.CallLog, "%s %s %s %q\n", roleOf(r), r.Method, r.URL.EscapedPath(), body)
-}
-
-func (c *Cloud) describeCluster(w http.ResponseWriter, r *http.Request) {
-	if name := path.Base(r.URL.Path); name != ClusterName {
-		writeJSONError(w, http.StatusNotFound, "ResourceNotFoundException", "No cluster found for name: "+name+".")
-		return
-	}
-	const reply = `{"cluster": {"name": %q, "status": "ACTIVE", "version": %q, "endpoint": %q,
-		"kubernetesNetworkConfig": {"serviceIpv4Cidr": "10.96.0.0/16"}}}`
-	writeJSON(w, json.RawMessage(fmt.Sprintf(reply, ClusterName, c.options.KubernetesVersion, c.options.ClusterEndpoint)))
 }
 
 const xmlType = "text/xml;charset=UTF-8"

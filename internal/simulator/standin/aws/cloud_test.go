@@ -37,8 +37,13 @@ func start(t *testing.T, options aws.Options) (sdk.Config, machines) {
 	t.Cleanup(server.Close)
 	return sdk.Config{
 		Region: aws.Region, BaseEndpoint: &server.URL,
-		Credentials: credentials.NewStaticCredentialsProvider(aws.KarpenterKey, "dummy", ""), RetryMaxAttempts: 1,
+		Credentials: credentials.NewStaticCredentialsProvider(aws.AdministratorKey, "dummy", ""), RetryMaxAttempts: 1,
 	}, events
+}
+
+func as(key string, config sdk.Config) sdk.Config {
+	config.Credentials = credentials.NewStaticCredentialsProvider(key, "dummy", "")
+	return config
 }
 
 func codeOf[Reply any](_ Reply, err error) string {
@@ -97,7 +102,7 @@ func TestAnInstanceLivesFromItsFleetToTheQueue(t *testing.T) {
 			{ResourceType: "instance", Tags: []types.Tag{{Key: new("a/b"), Value: new("<c>")}}},
 		},
 		LaunchTemplateConfigs: []types.FleetLaunchTemplateConfigRequest{{
-			LaunchTemplateSpecification: &types.FleetLaunchTemplateSpecificationRequest{LaunchTemplateName: new("t")},
+			LaunchTemplateSpecification: &types.FleetLaunchTemplateSpecificationRequest{LaunchTemplateName: new("one")},
 			Overrides: []types.FleetLaunchTemplateOverridesRequest{
 				{InstanceType: "m5.metal", SubnetId: subnets.Subnets[0].SubnetId},
 				{InstanceType: "c5n.metal", SubnetId: subnets.Subnets[1].SubnetId},
@@ -106,7 +111,7 @@ func TestAnInstanceLivesFromItsFleetToTheQueue(t *testing.T) {
 	}
 	g.Expect(codeOf(client.CreateFleet(ctx, request))).To(Equal("InvalidLaunchTemplateName.NotFoundException"))
 	g.Expect(client.CreateLaunchTemplate(ctx,
-		&ec2.CreateLaunchTemplateInput{LaunchTemplateName: new("t"), LaunchTemplateData: &types.RequestLaunchTemplateData{
+		&ec2.CreateLaunchTemplateInput{LaunchTemplateName: new("one"), LaunchTemplateData: &types.RequestLaunchTemplateData{
 			IamInstanceProfile: &types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: new(aws.NodeProfile)},
 		}})).NotTo(BeNil())
 	fleet, err := client.CreateFleet(ctx, request)
@@ -126,7 +131,7 @@ func TestAnInstanceLivesFromItsFleetToTheQueue(t *testing.T) {
 
 	g.Expect(codeOf(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids, DryRun: new(true)}))).
 		To(Equal("DryRunOperation"))
-	g.Expect(codeOf(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"i-0"}}))).
+	g.Expect(codeOf(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{"i-00000000"}}))).
 		To(Equal("InvalidInstanceID.NotFound"))
 	g.Expect(client.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: ids})).NotTo(BeNil())
 	g.Expect(<-events).To(Equal("off " + ids[0]))

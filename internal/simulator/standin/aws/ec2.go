@@ -95,22 +95,37 @@ func (c *Cloud) serveEC2(w http.ResponseWriter, q query) {
 	w.Header().Set("Content-Type", xmlType)
 	w.Header().Set("X-Amzn-Requestid", requestID)
 
-	action := q.get("Action")
-	serve, known := ec2Operations[action]
-	var failure apiError
-	switch {
-	case c.throttles(q.get(callerField), action):
-		failure = apiError{"RequestLimitExceeded", "Request limit exceeded."}
-	// Karpenter checks its permission for RunInstances, which it never calls in earnest.
-	case q.get("DryRun") == "true" && (known || action == "RunInstances"):
-		failure = apiError{"DryRunOperation", "Request would have succeeded, but DryRun flag is set."}
-	case !known:
-		failure = refuse("InvalidAction", "The action %s is not valid for this web service.", action)
-	case !errors.As(serve(c, q, w), &failure):
+	failure, failed := errors.AsType[apiError](c.callEC2(w, q))
+	if !failed {
 		return
 	}
 	writeXML(w, cmp.Or(statusOfError[failure.Code], http.StatusBadRequest), "", struct {
 		Error     apiError `xml:"Errors>Error"`
 		RequestID string
 	}{failure, requestID})
+}
+
+func (c *Cloud) callEC2(w io.Writer, q query) error {
+	action, dryRun := q.get("Action"), q.get("DryRun") == "true"
+	serve, known := ec2Operations[action]
+	switch {
+	case c.throttled(q.get(callerField)) || c.throttledByFIS(q.get(callerField), action):
+		return apiError{"RequestLimitExceeded", "Request limit exceeded."}
+	// Karpenter checks its permission for RunInstances, which it never calls in earnest.
+	case !known && (action != "RunInstances" || !dryRun):
+		return refuse("InvalidAction", "The action %s is not valid for this web service.", action)
+	}
+	if err := checkModel(q); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	err := c.authorize(q.get(callerField), c.askedByEC2(q)...)
+	c.mu.Unlock()
+	switch {
+	case err != nil:
+		return refuse("UnauthorizedOperation", "You are not authorized to perform this operation. %v", err)
+	case dryRun:
+		return apiError{"DryRunOperation", "Request would have succeeded, but DryRun flag is set."}
+	}
+	return serve(c, q, w)
 }

@@ -39,7 +39,7 @@ func createVPCEndpoint(c *Cloud, q query) (reply vpcEndpointReply, err error) {
 }
 
 func describeVPCEndpoints(c *Cloud, q query) (page[vpcEndpoint], error) {
-	return describe(q, "vpcEndpointSet", c.endpoints, func(e vpcEndpoint) attributes {
+	return describe(c, q, "vpcEndpointSet", c.endpoints, func(e vpcEndpoint) attributes {
 		return attributes{"vpc-id": {e.VPC}}.withTags(e.Tags)
 	})
 }

@@ -1,12 +1,17 @@
 package aws
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/samber/lo"
+
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 type experiment struct {
@@ -33,6 +38,22 @@ func (f *fis) startExperiment(r *http.Request) (fisReply, error) {
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		return fisReply{}, invalid("%v", err)
 	}
+	if err := cmp.Or(checkText("clientToken", request.ClientToken, 1, 1024), checkTags(request.Tags)); err != nil {
+		return fisReply{}, invalid("%v", err)
+	}
+	found, err := f.templateFor(r, "fis:StartExperiment", request.TemplateID)
+	if err != nil {
+		return fisReply{}, err
+	}
+	asked := askedByNew("fis:StartExperiment", "experiment/*", request.Tags)
+	if !f.hasLinkedRole {
+		linked := ask("iam:CreateServiceLinkedRole", rolePrefix+"aws-service-role/fis.amazonaws.com/AWSServiceRoleForFIS")
+		asked = append(asked, linked.with("iam:AWSServiceName", policy.FISService))
+	}
+	if err := f.cloud.authorize(roleOf(r), asked...); err != nil {
+		return fisReply{}, err
+	}
+	f.hasLinkedRole = true
 	active := 0
 	for _, earlier := range f.experiments {
 		if earlier.token == request.ClientToken {
@@ -41,10 +62,7 @@ func (f *fis) startExperiment(r *http.Request) (fisReply, error) {
 			active++
 		}
 	}
-	found, err := f.findTemplate(request.TemplateID)
-	if err != nil {
-		return fisReply{}, err
-	} else if active >= maxActiveExperiments {
+	if active >= maxActiveExperiments {
 		return fisReply{}, overQuota("The maximum number of active experiments has been reached.")
 	}
 	e := &experiment{*found.Template, request.TemplateID, experimentState{"initiating", "Experiment is initiating."}}
@@ -62,7 +80,7 @@ func (f *fis) run(e *experiment) {
 	if !e.active() {
 		return
 	}
-	if e.Role != FISRole {
+	if !f.cloud.trustsFIS(e) {
 		e.State = experimentState{"failed", "Unable to assume the role " + e.Role + "."}
 		return
 	}
@@ -72,7 +90,12 @@ func (f *fis) run(e *experiment) {
 		action := e.Actions[name]
 		kind := actionKinds[action.ID]
 		lasts := parseDuration(action.Parameters[kind.durationParameter])
-		if err := kind.start(f.cloud, e.Targets[action.Targets[kind.targetKey]].ARNs, lasts); err != nil {
+		arns := e.Targets[action.Targets[kind.targetKey]].ARNs
+		err := f.cloud.authorize(e.Role, f.cloud.askedByAction(e, action, arns)...)
+		if err == nil {
+			err = kind.start(f.cloud, arns, lasts)
+		}
+		if err != nil {
 			e.State = experimentState{"failed", "Experiment halted by failure of action " + name + ": " + err.Error()}
 			return
 		}
@@ -90,17 +113,20 @@ func (f *fis) end(e *experiment, state experimentState) {
 	}
 }
 
-func (f *fis) getExperiment(r *http.Request) (fisReply, error) {
-	for _, e := range f.experiments {
-		if e.ID == r.PathValue("id") {
-			return fisReply{Experiment: e}, nil
-		}
+func (f *fis) experimentFor(r *http.Request, action string) (fisReply, error) {
+	id := r.PathValue("id")
+	e, found := lo.Find(f.experiments, func(e *experiment) bool { return e.ID == id })
+	asked := ask(action, fisPrefix+"experiment/"+id).tagged(resourceTag, lo.FromPtr(e).Tags)
+	if err := f.cloud.authorize(roleOf(r), asked); err != nil {
+		return fisReply{}, err
+	} else if !found {
+		return fisReply{}, notFound("Experiment", id)
 	}
-	return fisReply{}, notFound("Experiment", r.PathValue("id"))
+	return fisReply{Experiment: e}, nil
 }
 
 func (f *fis) stopExperiment(r *http.Request) (fisReply, error) {
-	reply, err := f.getExperiment(r)
+	reply, err := f.experimentFor(r, "fis:StopExperiment")
 	if err != nil {
 		return reply, err
 	}
@@ -114,7 +140,7 @@ func (f *fis) stopExperiment(r *http.Request) (fisReply, error) {
 }
 
 func (f *fis) listExperiments(r *http.Request) (reply fisReply, err error) {
-	reply.Experiments, reply.NextToken, err = fisPage(r, f.experiments)
+	reply.Experiments, reply.NextToken, err = fisPage(f.cloud, r, "fis:ListExperiments", f.experiments)
 	return reply, err
 }
 
@@ -124,7 +150,7 @@ func (f *fis) inEffect(actionID, arn, parameter, item string) bool {
 		for _, action := range e.Actions {
 			if e.State.Status != "running" || action.ID != actionID ||
 				!slices.Contains(strings.Split(action.Parameters[parameter], ","), item) ||
-				(actionID == actionThrottle && action.Parameters["service"] != "ec2") {
+				(actionID == policy.ActionThrottle && action.Parameters["service"] != "ec2") {
 				continue
 			}
 			for _, name := range action.Targets {
@@ -142,8 +168,11 @@ type safetyLever struct {
 	State experimentState `json:"state"`
 }
 
-func (f *fis) getSafetyLever(*http.Request) (fisReply, error) {
-	return fisReply{Lever: safetyLever{"default", f.lever}}, nil
+const leverARN = fisPrefix + "safety-lever/default"
+
+func (f *fis) getSafetyLever(r *http.Request) (fisReply, error) {
+	return fisReply{Lever: safetyLever{"default", f.lever}},
+		f.cloud.authorize(roleOf(r), ask("fis:GetSafetyLever", leverARN))
 }
 
 func (f *fis) updateSafetyLever(r *http.Request) (fisReply, error) {
@@ -151,11 +180,13 @@ func (f *fis) updateSafetyLever(r *http.Request) (fisReply, error) {
 	err := json.NewDecoder(r.Body).Decode(&wanted)
 	if err != nil || (wanted.State.Status != "engaged" && wanted.State.Status != "disengaged") {
 		return fisReply{}, invalid("The status must be engaged or disengaged.")
+	} else if err := f.cloud.authorize(roleOf(r), ask("fis:UpdateSafetyLeverState", leverARN)); err != nil {
+		return fisReply{}, err
 	}
 	if f.lever = wanted.State; f.lever.Status == "engaged" {
 		for _, e := range f.experiments {
 			f.end(e, experimentState{"stopped", "Experiment stopped by the safety lever."})
 		}
 	}
-	return f.getSafetyLever(r)
+	return fisReply{Lever: safetyLever{"default", f.lever}}, nil
 }

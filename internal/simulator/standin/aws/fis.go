@@ -16,6 +16,7 @@ import (
 const (
 	maxTargetARNs        = 5
 	maxActions           = 20
+	maxParallelActions   = 10
 	maxActiveExperiments = 5
 	maxTemplates         = 500
 	maxPageSize          = 100
@@ -27,6 +28,8 @@ type fis struct {
 	templates   []*experimentTemplate
 	experiments []*experiment
 	lever       experimentState
+	// hasLinkedRole is set by the account's first experiment.
+	hasLinkedRole bool
 }
 
 type experimentTemplate struct {
@@ -95,6 +98,9 @@ func (f *fis) routes() *http.ServeMux {
 			f.cloud.mu.Lock()
 			defer f.cloud.mu.Unlock()
 			reply, err := handle(r)
+			if refusal, denied := errors.AsType[denial](err); denied {
+				err = fisError{http.StatusForbidden, "AccessDeniedException", refusal.Error()}
+			}
 			if failure, failed := errors.AsType[fisError](err); failed {
 				writeJSONError(w, failure.status, failure.code, failure.message)
 				return
@@ -105,12 +111,14 @@ func (f *fis) routes() *http.ServeMux {
 	route("POST /experimentTemplates", f.createTemplate)
 	route("GET /experimentTemplates", f.listTemplates)
 	route("GET /experimentTemplates/{id}", func(r *http.Request) (fisReply, error) {
-		return f.findTemplate(r.PathValue("id"))
+		return f.templateFor(r, "fis:GetExperimentTemplate", r.PathValue("id"))
 	})
 	route("DELETE /experimentTemplates/{id}", f.deleteTemplate)
 	route("POST /experiments", f.startExperiment)
 	route("GET /experiments", f.listExperiments)
-	route("GET /experiments/{id}", f.getExperiment)
+	route("GET /experiments/{id}", func(r *http.Request) (fisReply, error) {
+		return f.experimentFor(r, "fis:GetExperiment")
+	})
 	route("DELETE /experiments/{id}", f.stopExperiment)
 	route("GET /safetyLevers/default", f.getSafetyLever)
 	route("PATCH /safetyLevers/default/state", f.updateSafetyLever)
@@ -125,15 +133,18 @@ func (f *fis) createTemplate(r *http.Request) (fisReply, error) {
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		return fisReply{}, invalid("%v", err)
 	}
+	template := &request.experimentTemplate
+	if err := cmp.Or(template.checkModel(request.ClientToken), template.validate()); err != nil {
+		return fisReply{}, err
+	} else if err := f.cloud.authorize(roleOf(r), askedByNewTemplate(template)...); err != nil {
+		return fisReply{}, err
+	}
 	for _, earlier := range f.templates {
 		if earlier.token == request.ClientToken {
 			return fisReply{Template: earlier}, nil
 		}
 	}
-	template := &request.experimentTemplate
-	if err := template.validate(); err != nil {
-		return fisReply{}, err
-	} else if len(f.templates) >= maxTemplates {
+	if len(f.templates) >= maxTemplates {
 		return fisReply{}, overQuota("The maximum number of experiment templates has been reached.")
 	}
 	f.stamp(template, "EXT", request.ClientToken)
@@ -151,6 +162,9 @@ func (t *experimentTemplate) validate() error {
 		return invalid("An experiment template needs a role, a stop condition and an action.")
 	case len(t.Actions) > maxActions:
 		return overQuota("The maximum number of actions for an experiment template has been exceeded.")
+	// The stand-in has no startAfter, so all actions run at once.
+	case len(t.Actions) > maxParallelActions:
+		return overQuota("The maximum number of parallel actions for an experiment has been exceeded.")
 	}
 	for name, target := range t.Targets {
 		if len(target.ARNs) == 0 || len(target.ARNs) > maxTargetARNs || target.Selection != "ALL" {
@@ -173,32 +187,37 @@ func (t *experimentTemplate) validate() error {
 	return nil
 }
 
-func (f *fis) findTemplate(id string) (fisReply, error) {
-	for _, template := range f.templates {
-		if template.ID == id {
-			return fisReply{Template: template}, nil
-		}
+// templateFor asks IAM first. One that does not exist has no tags, and so may be denied.
+func (f *fis) templateFor(r *http.Request, action, id string) (fisReply, error) {
+	template, found := lo.Find(f.templates, func(t *experimentTemplate) bool { return t.ID == id })
+	asked := ask(action, fisPrefix+"experiment-template/"+id).tagged(resourceTag, lo.FromPtr(template).Tags)
+	if err := f.cloud.authorize(roleOf(r), asked); err != nil {
+		return fisReply{}, err
+	} else if !found {
+		return fisReply{}, notFound("Experiment template", id)
 	}
-	return fisReply{}, notFound("Experiment template", id)
+	return fisReply{Template: template}, nil
 }
 
 func (f *fis) deleteTemplate(r *http.Request) (fisReply, error) {
-	reply, err := f.findTemplate(r.PathValue("id"))
+	reply, err := f.templateFor(r, "fis:DeleteExperimentTemplate", r.PathValue("id"))
 	f.templates = lo.Without(f.templates, reply.Template)
 	return reply, err
 }
 
 func (f *fis) listTemplates(r *http.Request) (reply fisReply, err error) {
-	reply.Templates, reply.NextToken, err = fisPage(r, f.templates)
+	reply.Templates, reply.NextToken, err = fisPage(f.cloud, r, "fis:ListExperimentTemplates", f.templates)
 	return reply, err
 }
 
-func fisPage[T any](r *http.Request, items []T) (selected []T, nextToken string, err error) {
+func fisPage[T any](c *Cloud, r *http.Request, action string, items []T) (selected []T, nextToken string, err error) {
 	size, _ := strconv.Atoi(cmp.Or(r.FormValue("maxResults"), strconv.Itoa(maxPageSize)))
 	if size < 1 || size > maxPageSize {
 		return nil, "", invalid("maxResults must be from 1 to 100.")
+	} else if err := c.authorize(roleOf(r), ask(action, "*")); err != nil {
+		return nil, "", err
 	}
-	if selected, nextToken, err = cutPage(items, r.FormValue("nextToken"), size); err != nil {
+	if selected, nextToken, err = cutPage(c, items, r.FormValue("nextToken"), size); err != nil {
 		err = invalid("The nextToken is not valid.")
 	}
 	return selected, nextToken, err

@@ -119,7 +119,7 @@ func TestFISRefusesAtOnceOrFailsLate(t *testing.T) {
 	untrusted.RoleArn = new(aws.KarpenterRole)
 	for reason, input := range map[string]*fis.CreateExperimentTemplateInput{
 		"assume the role": untrusted, "not a running Spot": interruption("PT2M", onDemand),
-		"empty set": interruption("PT2M", "i-0"),
+		"not authorized to perform: ec2:SendSpot": interruption("PT2M", launch{spot: true, pool: "vms"}.run(t, config)),
 		"can't stop the Spot": template("aws:ec2:stop-instances", "Instances", "aws:ec2:instance", nil,
 			arnOf("instance/"+spot)),
 	} {

@@ -9,6 +9,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/shakedown/shakedown/internal/cloud/ec2type"
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 // A fleetChoice is one way in which a fleet request allows its instance to be launched.
@@ -69,7 +70,7 @@ func createFleet(c *Cloud, q query) (fleetReply, error) {
 	// FIS cannot fail a request that spans zones.
 	oneZone := !slices.ContainsFunc(choices, func(other fleetChoice) bool { return other.Zone != choices[0].Zone })
 	outOfStock := oneZone &&
-		c.fis.inEffect(actionNoCapacity, q.get(callerField), "availabilityZoneIdentifiers", choices[0].Zone)
+		c.fis.inEffect(policy.ActionNoCapacity, q.get(callerField), "availabilityZoneIdentifiers", choices[0].Zone)
 	for len(reply.Instances) < count && len(choices) > 0 {
 		best := slices.MinFunc(choices, better)
 		if refusal, refused := errors.AsType[apiError](c.refuseLaunch(best, lifecycle, outOfStock)); refused {
@@ -103,12 +104,8 @@ func (c *Cloud) refuseLaunch(choice fleetChoice, lifecycle string, outOfStock bo
 func (c *Cloud) fleetChoices(q query) ([]fleetChoice, error) {
 	var choices []fleetChoice
 	for _, config := range q.items("LaunchTemplateConfigs") {
-		const prefix = "LaunchTemplateSpecification.LaunchTemplate"
-		template, err := c.findTemplate(config.get(prefix+"Name"), config.get(prefix+"Id"))
+		template, err := c.templateIn(config, fleetTemplate)
 		if err != nil {
-			return nil, err
-		}
-		if err := mayPass(q.get(callerField), template.profile); err != nil {
 			return nil, err
 		}
 		for _, override := range config.items("Overrides") {

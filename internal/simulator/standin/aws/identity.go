@@ -3,13 +3,20 @@ package aws
 import (
 	"net/http"
 	"strings"
+
+	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
 // The account's identities. An access key is the name of its caller's role.
+// A key that is new to the account gets a role with the shipped policy of a caller.
 const (
+	// AdministratorKey may do anything, and is never throttled.
+	AdministratorKey = "administrator"
+	// SandboxKey also has the rights of the drills that change the VPC, which never run in a real account.
+	SandboxKey    = "shakedown"
 	KarpenterKey  = "karpenter"
 	KarpenterRole = rolePrefix + KarpenterKey
-	// FISRole is the only role that trusts FIS.
+	// FISRole trusts FIS, and has all the shipped policies for it.
 	FISRole = rolePrefix + "shakedown-fis"
 	// NodeProfile has the only role with an access entry in the cluster.
 	NodeProfile = "nodes"
@@ -22,6 +29,7 @@ const (
 	profilePrefix = "arn:aws:iam::" + Account + ":instance-profile/"
 	sessionPrefix = "arn:aws:sts::" + Account + ":assumed-role/"
 	ec2Prefix     = "arn:aws:ec2:" + Region + ":" + Account + ":"
+	fisPrefix     = "arn:aws:fis:" + Region + ":" + Account + ":"
 	// callerField carries the caller's role in a query. No request has a field of this name.
 	callerField = " caller"
 )
@@ -32,43 +40,42 @@ func roleOf(r *http.Request) string {
 	return rolePrefix + key
 }
 
-// mayPass is the iam:PassRole statement of Karpenter's policy, which names the nodes' roles.
-func mayPass(caller, profile string) error {
-	if caller != KarpenterRole || profile == "" || strings.HasPrefix(profile, NodeProfile) {
-		return nil
-	}
-	return refuse("UnauthorizedOperation", "You are not authorized to perform this operation. "+
-		"User: %s/controller is not authorized to perform: iam:PassRole on resource: %s "+
-		"because no identity-based policy allows the iam:PassRole action.", sessionPrefix+KarpenterKey, rolePrefix+profile)
+type role struct {
+	trust    policy.Document
+	policies map[string]policy.Document
 }
 
-func serveCallerIdentity(w http.ResponseWriter, r *http.Request) {
-	writeXML(w, http.StatusOK, "GetCallerIdentity", struct {
-		ARN     string `xml:"GetCallerIdentityResult>Arn"`
-		Account string `xml:"GetCallerIdentityResult>Account"`
-	}{sessionPrefix + strings.TrimPrefix(roleOf(r), rolePrefix) + "/session", Account})
+func newRole(trust policy.Document, statements ...[]policy.Statement) *role {
+	return &role{trust, map[string]policy.Document{"initial": policy.Of(statements...)}}
 }
 
-// serveIAM knows every instance profile that it is asked for, and manages none.
-func serveIAM(w http.ResponseWriter, q query) {
-	type profile struct {
-		InstanceProfileName, Arn string
-		Role                     string `xml:"Roles>member>RoleName"`
+var (
+	everything = policy.List{"*"}
+	ourselves  = policy.Trusting("arn:aws:iam::" + Account + ":root")
+)
+
+func newRoles() map[string]*role {
+	drills := policy.Allowing("Drills", everything,
+		"ec2:CreateSubnet", "ec2:DeleteSubnet", "ec2:AssociateRouteTable", "ec2:CreateTags", "ec2:CreateNetworkInterface",
+		"ec2:DeleteNetworkInterface", "ec2:CreateVpcEndpoint", "ec2:DeleteVpcEndpoints")
+	return map[string]*role{
+		rolePrefix + AdministratorKey: newRole(ourselves, []policy.Statement{policy.Allowing("All", everything, "*")}),
+		rolePrefix + SandboxKey:       newRole(ourselves, policy.Anywhere.Caller().Statement, []policy.Statement{drills}),
+		FISRole:                       newRole(policy.Anywhere.FISTrust(), policy.Anywhere.FIS().Statement),
+		KarpenterRole:                 newRole(ourselves, karpentersRights()),
 	}
-	switch action, name := q.get("Action"), q.get("InstanceProfileName"); action {
-	case "GetInstanceProfile":
-		writeXML(w, http.StatusOK, action, struct {
-			Profile profile `xml:"GetInstanceProfileResult>InstanceProfile"`
-		}{profile{name, profilePrefix + name, name}})
-	case "ListInstanceProfiles":
-		writeXML(w, http.StatusOK, action, struct {
-			Truncated bool `xml:"ListInstanceProfilesResult>IsTruncated"`
-		}{})
-	case "DeleteInstanceProfile", "RemoveRoleFromInstanceProfile":
-		writeXML(w, http.StatusOK, action, struct{}{})
-	default:
-		writeXML(w, http.StatusBadRequest, "Error", struct{ Error apiError }{
-			refuse("InvalidAction", "The AWS stand-in does not serve %s. A node class needs an instanceProfile here.", action),
-		})
+}
+
+// karpentersRights are those of its own policy that the stand-in has calls for.
+func karpentersRights() []policy.Statement {
+	return []policy.Statement{
+		policy.Allowing("Launch", everything,
+			"ec2:Describe*", "ec2:CreateFleet", "ec2:RunInstances", "ec2:CreateLaunchTemplate", "ec2:DeleteLaunchTemplate",
+			"ec2:CreateTags", "eks:DescribeCluster", "iam:*InstanceProfile*", "sqs:GetQueueUrl", "sqs:ReceiveMessage",
+			"sqs:DeleteMessage"),
+		policy.Allowing("Terminate", everything, "ec2:TerminateInstances").
+			If("StringLike", "aws:ResourceTag/karpenter.sh/nodepool", "*"),
+		policy.Allowing("PassNodeRole", policy.List{rolePrefix + NodeProfile + "*"}, "iam:PassRole").
+			If("StringEquals", "iam:PassedToService", "ec2.amazonaws.com"),
 	}
 }

@@ -60,15 +60,22 @@ func (c *Cloud) visible(instance *Instance) bool {
 	return instance.State != statePending || time.Since(instance.Launched) >= c.options.Lag
 }
 
-func (c *Cloud) findInstance(id string) (*Instance, error) {
+func (c *Cloud) instanceByID(id string) *Instance {
 	// Ids rise with each launch, so the list is sorted.
 	index, ok := slices.BinarySearchFunc(c.instances, id, func(i *Instance, id string) int {
 		return strings.Compare(i.ID, id)
 	})
-	if !ok || !c.visible(c.instances[index]) {
-		return nil, unknownID("Instance", id)
+	if !ok {
+		return nil
 	}
-	return c.instances[index], nil
+	return c.instances[index]
+}
+
+func (c *Cloud) findInstance(id string) (*Instance, error) {
+	if instance := c.instanceByID(id); instance != nil && c.visible(instance) {
+		return instance, nil
+	}
+	return nil, unknownID("Instance", id)
 }
 
 // A reservation has a copy of its instance, since replies are encoded outside the lock.
@@ -89,7 +96,7 @@ func describeInstances(c *Cloud, q query) (page[reservation], error) {
 			all = append(all, reservation{"r" + instance.ID[1:], Account, *instance})
 		}
 	}
-	return describe(q, "reservationSet", all, func(r reservation) attributes {
+	return describe(c, q, "reservationSet", all, func(r reservation) attributes {
 		i := r.Instance
 		return attributes{
 			"instance-id": {i.ID}, "instance-state-name": {i.State.Name}, "instance-type": {i.TypeName},
@@ -114,7 +121,7 @@ func describeInstanceStatus(c *Cloud, q query) (page[instanceStatus], error) {
 			all = append(all, instanceStatus{instance.ID, instance.Zone, instance.State, "ok", "ok"})
 		}
 	}
-	return describe(q, "instanceStatusSet", all, func(s instanceStatus) attributes {
+	return describe(c, q, "instanceStatusSet", all, func(s instanceStatus) attributes {
 		return attributes{
 			"instance-status.status": {s.Instance}, "system-status.status": {s.System}, "attached-ebs-status.status": {"ok"},
 			"instance-status.reachability": {"passed"}, "system-status.reachability": {"passed"}, "event.code": nil,

@@ -45,7 +45,7 @@ func createNetworkInterface(c *Cloud, q query) (reply networkInterfaceReply, err
 }
 
 func describeNetworkInterfaces(c *Cloud, q query) (page[networkInterface], error) {
-	return describe(q, "networkInterfaceSet", c.interfaces, func(n networkInterface) attributes {
+	return describe(c, q, "networkInterfaceSet", c.interfaces, func(n networkInterface) attributes {
 		return attributes{"subnet-id": {n.Subnet}, "status": {n.Status}, "description": {n.Description}}.withTags(n.Tags)
 	})
 }

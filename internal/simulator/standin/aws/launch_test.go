@@ -22,13 +22,13 @@ const (
 )
 
 type launch struct {
-	subnet, profile, kind       string
+	subnet, profile, kind, pool string
 	spot, publicAddress, nested bool
 }
 
 func (l launch) fleet(t *testing.T, config sdk.Config) (*ec2.CreateFleetOutput, error) {
 	t.Helper()
-	client, name := ec2.NewFromConfig(config), new(uuid.NewString())
+	client, name := ec2.NewFromConfig(as(aws.KarpenterKey, config)), new(uuid.NewString())
 	data := &ec2types.RequestLaunchTemplateData{
 		IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{
 			Name: new(cmp.Or(l.profile, aws.NodeProfile)),
@@ -46,6 +46,9 @@ func (l launch) fleet(t *testing.T, config sdk.Config) (*ec2.CreateFleetOutput, 
 		&ec2.CreateLaunchTemplateInput{LaunchTemplateName: name, LaunchTemplateData: data})).NotTo(BeNil())
 	return client.CreateFleet(t.Context(), &ec2.CreateFleetInput{
 		Type: ec2types.FleetTypeInstant,
+		TagSpecifications: []ec2types.TagSpecification{{ResourceType: ec2types.ResourceTypeInstance, Tags: []ec2types.Tag{
+			{Key: new("karpenter.sh/nodepool"), Value: new(cmp.Or(l.pool, "shakedown-test"))},
+		}}},
 		TargetCapacitySpecification: &ec2types.TargetCapacitySpecificationRequest{
 			TotalTargetCapacity:       sdk.Int32(1),
 			DefaultTargetCapacityType: map[bool]ec2types.DefaultTargetCapacityType{true: "spot", false: "on-demand"}[l.spot],

@@ -127,7 +127,7 @@ func describeSpotInstanceRequests(c *Cloud, q query) (page[spotRequest], error) 
 		}
 		all = append(all, spotRequest{instance.SpotRequest, instance.ID, "one-time", status})
 	}
-	return describe(q, "spotInstanceRequestSet", all, func(r spotRequest) attributes {
+	return describe(c, q, "spotInstanceRequestSet", all, func(r spotRequest) attributes {
 		return attributes{"instance-id": {r.Instance}}
 	})
 }

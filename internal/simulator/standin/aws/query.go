@@ -1,8 +1,6 @@
 package aws
 
 import (
-	"encoding/base64"
-	"encoding/xml"
 	"net/url"
 	"path"
 	"slices"
@@ -117,43 +115,10 @@ func wildcardMatch(pattern, value string) bool {
 	return matched
 }
 
-// A page is the reply to a Describe call.
-type page[Item any] struct {
-	Set struct {
-		XMLName xml.Name // differs from call to call
-		Items   []Item   `xml:"item"`
-	}
-	NextToken string `xml:"nextToken,omitempty"`
-}
-
 // lookUp finds the resources that a request names, or else returns all.
 func lookUp[T any](ids []string, find func(id string) (T, error), all []T) ([]T, error) {
 	if ids == nil {
 		return all, nil
 	}
 	return lo.MapErr(ids, func(id string, _ int) (T, error) { return find(id) })
-}
-
-// describe filters items and cuts out the page that the request asks for.
-func describe[T any](q query, name string, items []T, attributesOf func(T) attributes) (reply page[T], err error) {
-	if items, err = filter(q, items, attributesOf); err == nil {
-		size, _ := strconv.Atoi(q.get("MaxResults"))
-		reply.Set.Items, reply.NextToken, err = cutPage(items, q.get("NextToken"), size)
-	}
-	reply.Set.XMLName.Local = name
-	return reply, err
-}
-
-func cutPage[T any](items []T, token string, size int) (selected []T, nextToken string, err error) {
-	start := 0
-	if token != "" {
-		decoded, _ := base64.StdEncoding.DecodeString(token)
-		if start, err = strconv.Atoi(string(decoded)); err != nil || start < 0 {
-			return nil, "", refuse("InvalidPaginationToken", "The specified pagination token is not valid")
-		}
-	}
-	if items = items[min(start, len(items)):]; size > 0 && size < len(items) {
-		return items[:size], base64.StdEncoding.EncodeToString([]byte(strconv.Itoa(start + size))), nil
-	}
-	return items, "", nil
 }

@@ -50,6 +50,10 @@ func (q *queue) serve(w http.ResponseWriter, r *http.Request, operation string) 
 		writeJSONError(w, http.StatusBadRequest, "QueueDoesNotExist", "The specified queue does not exist.")
 		return
 	}
+	if err := request.checkModel(); err != nil {
+		writeJSONError(w, http.StatusBadRequest, "InvalidParameterValue", err.Error())
+		return
+	}
 	switch operation {
 	case "GetQueueUrl":
 		writeJSON(w, map[string]string{"QueueUrl": "http://" + r.Host + "/" + Account + "/" + QueueName})

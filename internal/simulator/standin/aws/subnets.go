@@ -75,7 +75,7 @@ func describeSubnets(c *Cloud, q query) (page[subnet], error) {
 	if err != nil {
 		return page[subnet]{}, err
 	}
-	return describe(q, "subnetSet", lo.FromSlicePtr(all), func(s subnet) attributes {
+	return describe(c, q, "subnetSet", lo.FromSlicePtr(all), func(s subnet) attributes {
 		return attributes{"subnet-id": {s.ID}, "vpc-id": {s.VPC}, "availability-zone": {s.Zone}}.withTags(s.Tags)
 	})
 }

@@ -38,6 +38,13 @@ func (c *Cloud) findTemplate(name, id string) (*launchTemplate, error) {
 		"The specified launch template, with template name %s, does not exist.", name+id)
 }
 
+// The fields by which CreateFleet and RunInstances name a template.
+const fleetTemplate, runTemplate = "LaunchTemplateSpecification.", "LaunchTemplate."
+
+func (c *Cloud) templateIn(q query, field string) (*launchTemplate, error) {
+	return c.findTemplate(q.get(field+"LaunchTemplateName"), q.get(field+"LaunchTemplateId"))
+}
+
 func createLaunchTemplate(c *Cloud, q query) (reply launchTemplateReply, err error) {
 	name := q.get("LaunchTemplateName")
 	if _, err := c.findTemplate(name, ""); err == nil {
@@ -56,7 +63,7 @@ func createLaunchTemplate(c *Cloud, q query) (reply launchTemplateReply, err err
 }
 
 func deleteLaunchTemplate(c *Cloud, q query) (reply launchTemplateReply, err error) {
-	template, err := c.findTemplate(q.get("LaunchTemplateName"), q.get("LaunchTemplateId"))
+	template, err := c.templateIn(q, "")
 	if err != nil {
 		return reply, err
 	}
@@ -70,7 +77,7 @@ func describeLaunchTemplates(c *Cloud, q query) (reply page[*launchTemplate], er
 	if err != nil {
 		return reply, err
 	}
-	return describe(q, "launchTemplates", all, func(t *launchTemplate) attributes {
+	return describe(c, q, "launchTemplates", all, func(t *launchTemplate) attributes {
 		return attributes{"launch-template-name": {t.Name}}.withTags(t.Tags)
 	})
 }

@@ -111,7 +111,7 @@ func (v *vpc) reaches(instance *Instance, services ...string) bool {
 }
 
 func describeRouteTables(c *Cloud, q query) (page[routeTable], error) {
-	return describe(q, "routeTableSet", lo.FromSlicePtr(c.tables), func(t routeTable) attributes {
+	return describe(c, q, "routeTableSet", lo.FromSlicePtr(c.tables), func(t routeTable) attributes {
 		known := attributes{"vpc-id": {t.VPC}, "association.subnet-id": nil, "route.gateway-id": nil}
 		for _, a := range t.Associations {
 			known["association.subnet-id"] = append(known["association.subnet-id"], a.Subnet)
@@ -146,7 +146,9 @@ func associateRouteTable(c *Cloud, q query) (reply associationReply, err error) 
 }
 
 func describeNATGateways(c *Cloud, q query) (page[natGateway], error) {
-	return describe(q, "natGatewaySet", c.gateways, func(g natGateway) attributes { return attributes{"vpc-id": {g.VPC}} })
+	return describe(c, q, "natGatewaySet", c.gateways, func(g natGateway) attributes {
+		return attributes{"vpc-id": {g.VPC}}
+	})
 }
 
 type securityGroup struct {
@@ -156,9 +158,9 @@ type securityGroup struct {
 	Tags []tag  `xml:"tagSet>item"`
 }
 
-func describeSecurityGroups(_ *Cloud, q query) (page[securityGroup], error) {
+func describeSecurityGroups(c *Cloud, q query) (page[securityGroup], error) {
 	all := []securityGroup{{securityGroupID, "nodes", vpcID, discoveryTags()}}
-	return describe(q, "securityGroupInfo", all, func(g securityGroup) attributes {
+	return describe(c, q, "securityGroupInfo", all, func(g securityGroup) attributes {
 		return attributes{"group-id": {g.ID}, "group-name": {g.Name}, "vpc-id": {g.VPC}}.withTags(g.Tags)
 	})
 }

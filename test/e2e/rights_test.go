@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
+
+	"github.com/shakedown/shakedown/internal/cloud/policy"
+	standin "github.com/shakedown/shakedown/internal/simulator/standin/aws"
+	"github.com/shakedown/shakedown/reports"
+)
+
+var everySpec = flag.Bool("every-spec", false, "run every spec that can run on a cluster, with each --allow- flag")
+
+// notForSpecs has the actions that no spec or sweep uses, and what does.
+var notForSpecs = map[string]string{
+	"eks:DescribeCluster":         "aws eks update-kubeconfig",
+	"iam:GetRole":                 "the check of rights before a run",
+	"iam:SimulatePrincipalPolicy": "the check of rights before a run",
+}
+
+// A leg is a share of some specs, under the rights that `init` wrote for its flag.
+// With a flag, it has only the specs that need it.
+type leg struct {
+	flag, selection string
+	part, of        int
+}
+
+func legs() []leg {
+	const all, parts = "--label-filter=!soak && !scale", 6
+	legs := []leg{
+		{"--allow-shared-controllers", "--scenario=" + absolute("testdata/sold-out.yaml"), 0, 1},
+		{"--allow-shared-controllers", all, 0, 1}, {"--allow-zone-outage", all, 0, 1}, {"--allow-cluster-config", all, 0, 1},
+	}
+	for part := range parts {
+		legs = append(legs, leg{"", all, part, parts})
+	}
+	return legs
+}
+
+var previewed = regexp.MustCompile(`(?m)^([a-z0-9-]+): .*\n  makes:`)
+
+// runnable lists the specs that a dry run would not skip.
+func (p *production) runnable(args ...string) (ids []string) {
+	p.tb.Helper()
+	preview := p.expect(0, binary, p.run(append(args, "--dry-run")...)...).stdout
+	for _, match := range previewed.FindAllStringSubmatch(preview, -1) {
+		ids = append(ids, match[1])
+	}
+	return ids
+}
+
+func TestEverySpecPassesOnSomebodysClusterWithNoRightToSpare(t *testing.T) {
+	if !*everySpec {
+		t.Skip("`make test-cluster` runs this")
+	}
+	t.Parallel()
+	var (
+		mu      sync.Mutex
+		rulings []standin.Ruling
+		written []map[string]policy.Document
+	)
+	t.Cleanup(func() {
+		for _, policies := range written {
+			NewWithT(t).Expect(spareActions(policies, rulings)).To(ConsistOf(slices.Collect(maps.Keys(notForSpecs))))
+		}
+	})
+	for _, l := range legs() {
+		t.Run(fmt.Sprint(cmp.Or(l.flag, "no-flag"), "-", l.part), func(t *testing.T) {
+			t.Parallel()
+			flags := strings.Fields(l.flag)
+			g, p := NewWithT(t), newBareProduction(t).onboard(flags...).inhabit()
+			before, ids := p.state(), p.runnable(append(flags, l.selection)...)
+			if l.flag != "" {
+				ids = lo.Without(ids, p.runnable(l.selection)...)
+			}
+			ids = lo.Filter(ids, func(_ string, i int) bool { return i%l.of == l.part })
+			g.Expect(ids).NotTo(BeEmpty())
+			done := p.exec(binary, p.run(append(flags, l.selection, "--focus=^("+strings.Join(ids, "|")+")$")...)...)
+			t.Log(done.stdout)
+			var asked []standin.Ruling
+			for _, line := range p.log("iam.log") {
+				asked = append(asked, decode[standin.Ruling](t, line))
+			}
+			mu.Lock()
+			rulings, written = append(rulings, asked...), append(written, p.stack().policies())
+			mu.Unlock()
+			g.Expect(done.code).To(BeZero(), done.stderr)
+			g.Expect(p.record().Specs).To(HaveEach(HaveField("Verdict", BeElementOf(reports.Passed, reports.Inapplicable))))
+			g.Expect(lo.Reject(asked, func(r standin.Ruling, _ int) bool { return r.Decision == policy.Allowed })).
+				To(BeEmpty())
+			p.expectUntouched(before)
+		})
+	}
+}
+
+// spareActions takes each action out of each statement in turn, and lists those without which all calls still succeed.
+func spareActions(policies map[string]policy.Document, rulings []standin.Ruling) (spare []string) {
+	for role, whole := range policies {
+		for i, statement := range whole.Statement {
+			for _, action := range statement.Action {
+				less := policy.Of(whole.Statement)
+				less.Statement[i].Action = lo.Without(statement.Action, action)
+				if notForSpecs[action] != "" || !slices.ContainsFunc(rulings, func(r standin.Ruling) bool {
+					return path.Base(r.Role) == role && policy.Decide(r.Request, whole) == policy.Allowed &&
+						policy.Decide(r.Request, less) != policy.Allowed
+				}) {
+					spare = append(spare, action)
+				}
+			}
+		}
+	}
+	return spare
+}
