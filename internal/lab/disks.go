@@ -40,25 +40,10 @@ type Class struct {
 	StandsIn, Block bool
 }
 
-// claimOf points to the name of a volume's claim, or is nil.
-func claimOf(volume virtv1.Volume) *string {
-	switch {
-	case volume.DataVolume != nil:
-		return &volume.DataVolume.Name
-	case volume.PersistentVolumeClaim != nil:
-		return &volume.PersistentVolumeClaim.ClaimName
-	case volume.MemoryDump != nil:
-		return &volume.MemoryDump.ClaimName
-	case volume.Ephemeral != nil && volume.Ephemeral.PersistentVolumeClaim != nil:
-		return &volume.Ephemeral.PersistentVolumeClaim.ClaimName
-	}
-	return nil
-}
-
 // ClaimsOf names those of a VM's volumes.
 func ClaimsOf(vm *virtv1.VirtualMachine) (names []string) {
 	for _, volume := range vm.Spec.Template.Spec.Volumes {
-		if name := claimOf(volume); name != nil {
+		if name := kube.ClaimOf(volume); name != nil {
 			names = append(names, *name)
 		}
 	}
@@ -86,7 +71,7 @@ func (c *copier) addDisks(vm *virtv1.VirtualMachine) {
 		c.adaptDisk(&template.ObjectMeta, &template.Spec)
 	}
 	for _, volume := range vm.Spec.Template.Spec.Volumes {
-		name := lo.FromPtr(claimOf(volume))
+		name := lo.FromPtr(kube.ClaimOf(volume))
 		disk, claim := Named(c.original.Disks, name).DeepCopy(), Named(c.original.Claims, name).DeepCopy()
 		switch {
 		case name == "" || c.DiskOf(name) != nil || Named(c.Claims, name) != nil:
@@ -99,13 +84,14 @@ func (c *copier) addDisks(vm *virtv1.VirtualMachine) {
 		default:
 			claim = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}}
 			claim.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-			c.refilled = append(c.refilled, name)
 			c.notef("Claim %v is not among the manifests, so the copy has an empty one.", name)
 		}
 		if disk != nil {
 			c.adaptDisk(&disk.ObjectMeta, &disk.Spec)
 			c.Disks = append(c.Disks, &cdiv1.DataVolume{ObjectMeta: disk.ObjectMeta, Spec: disk.Spec})
 		} else {
+			// Whatever filled the original, the copy of a plain claim is empty.
+			c.refilled = append(c.refilled, name)
 			c.adaptClaim(name, &claim.Spec)
 			c.Claims = append(c.Claims,
 				&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: claim.Spec})
@@ -119,7 +105,7 @@ func (c *copier) limitGrace(vm *virtv1.VirtualMachine) {
 	longer := lo.FromPtr(spec.TerminationGracePeriodSeconds) > usual ||
 		(spec.TerminationGracePeriodSeconds == nil && vm.Spec.Preference != nil)
 	if longer && slices.ContainsFunc(spec.Volumes, func(volume virtv1.Volume) bool {
-		return slices.Contains(c.refilled, lo.FromPtr(claimOf(volume)))
+		return slices.Contains(c.refilled, lo.FromPtr(kube.ClaimOf(volume)))
 	}) {
 		spec.TerminationGracePeriodSeconds = &usual
 		c.notef("VM %v has %v seconds to shut down, since it may not boot without its own disk.", vm.Name, usual)

@@ -115,8 +115,12 @@ func TestACopyAsksForWhatTheOriginalDoesAndToleratesOnlyTheRunBesides(t *testing
 }
 
 func TestOnlyAGuestWithoutItsOwnDiskLosesItsLongGracePeriod(t *testing.T) {
-	for volume, seconds := range map[string]int{"dataVolume: {name: theirs}": 30, "containerDisk: {image: win}": 3600} {
-		made := copied(t, site(0), vm("a", "", "terminationGracePeriodSeconds: 3600, volumes: [{name: d, "+volume+"}]"))
+	const bound = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: bound}, spec: {volumeName: pv}}"
+	for volume, seconds := range map[string]int{
+		"dataVolume: {name: theirs}": 30, "persistentVolumeClaim: {claimName: bound}": 30, "containerDisk: {image: w}": 3600,
+	} {
+		made := copied(t, site(0), bound,
+			vm("a", "", "terminationGracePeriodSeconds: 3600, volumes: [{name: d, "+volume+"}]"))
 		NewWithT(t).Expect(*made.VMs[0].Spec.Template.Spec.TerminationGracePeriodSeconds).To(BeEquivalentTo(seconds))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	poolv1 "kubevirt.io/api/pool/v1beta1"
 
 	"github.com/shakedown/shakedown/fixtures"
+	"github.com/shakedown/shakedown/internal/kube"
 )
 
 // LabelMember ties the pods of a copy's Deployment to it.
@@ -69,7 +70,7 @@ func replica(of *virtv1.VirtualMachine, suffix string) *virtv1.VirtualMachine {
 	for i, disk := range of.Spec.DataVolumeTemplates {
 		vm.Spec.DataVolumeTemplates[i].Name += suffix
 		for _, volume := range vm.Spec.Template.Spec.Volumes {
-			if name := claimOf(volume); name != nil && *name == disk.Name {
+			if name := kube.ClaimOf(volume); name != nil && *name == disk.Name {
 				*name += suffix
 			}
 		}

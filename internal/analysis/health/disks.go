@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -21,9 +20,12 @@ import (
 // The scheduler sets this on a claim once its first pod has a node.
 const selectedNode = "volume.kubernetes.io/selected-node"
 
-// ClaimOf names the claim behind a VM's volume, if there is one.
+// ClaimOf names the claim without which a VM's volume keeps it from starting. A memory dump's is plugged in later.
 func ClaimOf(volume virtv1.Volume) string {
-	return cmp.Or(lo.FromPtr(volume.DataVolume).Name, lo.FromPtr(volume.PersistentVolumeClaim).ClaimName)
+	if volume.MemoryDump != nil {
+		return ""
+	}
+	return lo.FromPtr(kube.ClaimOf(volume))
 }
 
 // ClaimsOf names the claims behind a VM's volumes.
