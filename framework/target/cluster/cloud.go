@@ -62,15 +62,17 @@ func (c *Cluster) connectAzure(ctx context.Context, where Azure, nodes []corev1.
 	}) {
 		return fmt.Errorf("no node is in %s, which the configuration's key azure names", group)
 	}
-	credential, err := azidentity.NewDefaultAzureCredential(nil)
+	name, options := azureCloudOf(nodes)
+	credential, err := azidentity.NewDefaultAzureCredential(
+		&azidentity.DefaultAzureCredentialOptions{ClientOptions: options.ClientOptions})
 	if err == nil {
-		c.provider, err = newAzureProvider(where, credential, nil)
+		c.provider, err = newAzureProvider(where, credential, options)
 	}
 	if err == nil {
 		_, err = c.provider.Machines(ctx, kube.RunPrefix)
 	}
 	if err != nil {
-		return fmt.Errorf("no access to Azure: %w", err)
+		return fmt.Errorf("no access to %s: %w", name, err)
 	}
 	return nil
 }

@@ -6,13 +6,17 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v6"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/cloud/account"
 	"github.com/shakedown/shakedown/internal/cloud/paged"
+	"github.com/shakedown/shakedown/internal/kube"
 )
 
 // Azure allows no slash in a tag's name.
@@ -22,6 +26,18 @@ const tagPool = "karpenter.sh_nodepool"
 type azureProvider struct {
 	client *armcompute.VirtualMachinesClient
 	group  string
+}
+
+// azureCloudOf goes by the nodes' region. Each of Azure's clouds has its own endpoints for logins and for resources.
+func azureCloudOf(nodes []corev1.Node) (name string, options *arm.ClientOptions) {
+	name, options = "Azure", &arm.ClientOptions{}
+	switch region := strings.ToLower(account.Region(kube.Pointers(nodes))); {
+	case strings.HasPrefix(region, "usgov"), strings.HasPrefix(region, "usdod"):
+		name, options.Cloud = "Azure Government", cloud.AzureGovernment
+	case strings.HasPrefix(region, "china"):
+		name, options.Cloud = "Azure China", cloud.AzureChina
+	}
+	return name, options
 }
 
 // newAzureProvider makes no call. The options may be nil.
