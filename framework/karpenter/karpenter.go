@@ -14,7 +14,6 @@ import (
 
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/framework"
-	"github.com/shakedown/shakedown/framework/fault"
 	"github.com/shakedown/shakedown/framework/metrics/scrape"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/framework/workload"
@@ -113,25 +112,10 @@ func AddStaticNode(ctx context.Context, f *framework.Framework, zone string, tai
 // Focus has the classifier asked about Karpenter's namespace from now on, instead of the spec's.
 func Focus(f *framework.Framework) { f.State.LookAt = f.Session.KarpenterNamespace }
 
-// Leader is the replica that provisions. The lease names a host, which in a sandbox all share, so each is asked.
-func Leader(ctx context.Context, f *framework.Framework) (leader *corev1.Pod) {
-	f.Must(f.Within(ctx, target.BudgetController, func(ctx context.Context) error {
-		return fault.Poll(ctx, func(ctx context.Context) (bool, error) {
-			for _, pod := range Pods(ctx, f) {
-				if reading, err := Endpoint(f, pod).Read(ctx); err == nil && reading.Leads {
-					leader = pod
-				}
-			}
-			return leader != nil, nil
-		})
-	}), "find Karpenter's leader")
-	return leader
-}
-
 // Endpoint is where a replica serves its metrics.
 func Endpoint(f *framework.Framework, pod *corev1.Pod) scrape.Endpoint {
 	if host, ok := f.Session.Target.(target.Host); ok {
 		return scrape.Direct(host.MetricsURL(pod.UID))
 	}
-	return scrape.Proxied(f.Session.Core, pod)
+	return scrape.Forwarded(f.Session.Klient.RESTConfig(), f.Session.Core, pod).Or(scrape.Proxied(f.Session.Core, pod))
 }

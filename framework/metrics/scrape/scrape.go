@@ -41,8 +41,8 @@ func Direct(url string) Endpoint {
 	}
 }
 
-// Proxied reaches a pod through the API server, at the port that Karpenter's chart names.
-func Proxied(core kubernetes.Interface, pod *corev1.Pod) Endpoint {
+// metricsPort is the one that Karpenter's chart names.
+func metricsPort(pod *corev1.Pod) string {
 	port := int32(8080)
 	for _, container := range pod.Spec.Containers {
 		for _, named := range container.Ports {
@@ -51,8 +51,28 @@ func Proxied(core kubernetes.Interface, pod *corev1.Pod) Endpoint {
 			}
 		}
 	}
+	return fmt.Sprint(port)
+}
+
+// Proxied has the API server connect to a pod, which a firewall between the two may not allow.
+func Proxied(core kubernetes.Interface, pod *corev1.Pod) Endpoint {
 	return func(ctx context.Context, path string) (io.ReadCloser, error) {
-		return core.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, fmt.Sprint(port), path, nil).Stream(ctx)
+		return core.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, metricsPort(pod), path, nil).Stream(ctx)
+	}
+}
+
+// Or tries another way where the first fails.
+func (e Endpoint) Or(other Endpoint) Endpoint {
+	return func(ctx context.Context, path string) (io.ReadCloser, error) {
+		body, first := e(ctx, path)
+		if first == nil {
+			return body, nil
+		}
+		body, err := other(ctx, path)
+		if err != nil {
+			return nil, errors.Join(first, err)
+		}
+		return body, nil
 	}
 }
 
