@@ -43,7 +43,8 @@ func show(t *testing.T, run *reports.Run) (tab context.Context, page string) {
 	NewWithT(t).Expect(run.Save(dir)).To(Succeed())
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	t.Cleanup(cancel)
-	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+	// Ubuntu denies Chromium the user namespaces that its sandbox needs. It opens only this page, and resolves no name.
+	ctx, closeBrowser := chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox,
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND"), chromedp.WSURLReadTimeout(time.Minute))...)
 	t.Cleanup(closeBrowser)
 	tab, closeTab := chromedp.NewContext(ctx)
