@@ -73,6 +73,7 @@ type (
 func (f *Framework) Parameters() Parameters { return f.Session.Options.Parameters }
 
 // Create labels an object as the spec's and makes it, in the spec's namespace if its kind has one.
+// It gets the owner's images in the place of the fixtures'.
 func (f *Framework) Create(ctx context.Context, object client.Object) {
 	doing := "create " + object.GetName()
 	kind, err := f.Client().GroupVersionKindFor(object)
@@ -84,6 +85,7 @@ func (f *Framework) Create(ctx context.Context, object client.Object) {
 	if pool, isPool := object.(*karpv1.NodePool); isPool && f.Session.Shared != nil {
 		f.Session.Governor.Enrol(pool)
 	}
+	f.Must(f.Session.Limits.Mirror().Supply(ctx, f.Client(), object), doing)
 	f.Must(f.Env.Client().Resources().Create(ctx, object), doing)
 	if f.State.Recorder.Made(kind.Kind, object.GetName()); kind.Kind == "EC2NodeClass" {
 		f.State.NodeClasses = append(f.State.NodeClasses, object.GetName())

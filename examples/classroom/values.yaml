@@ -1,7 +1,7 @@
 cidr: 10.70.0.0/24
 gateway: 10.70.0.1
 # The image stands in for the guests' own. It is Linux, so the Windows VMs boot by BIOS.
-image: kubevirt/cirros-container-disk-demo:latest
+image: quay.io/kubevirt/cirros-container-disk-demo:v1.8.1
 # A Windows preference would allow an hour, and a VM on a stopped instance waits all of it out.
 gracePeriodSeconds: 5
 vms:

@@ -27,7 +27,7 @@ func New(
 	ctx context.Context, f *framework.Framework, guest fixtures.Guest, name string, options ...fixtures.DiskOption,
 ) *cdiv1.DataVolume {
 	limits := f.Session.Limits
-	image := lo.Ternary(guest.ID == fixtures.Windows.ID, limits.WindowsImage, limits.LinuxImage)
+	image := limits.Images.OfGuest(guest.ID == fixtures.Windows.ID)
 	own := []fixtures.DiskOption{
 		fixtures.OfClass(Class(ctx, f).Name), fixtures.FromImage(cmp.Or(limits.Disks.Source, image)),
 	}

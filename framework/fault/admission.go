@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube/images"
 )
 
 // These faults have the API server refuse the pods of the spec's namespace, and go with that.
@@ -24,7 +25,7 @@ func memory(quantity string) corev1.ResourceList {
 func refuses(words string) proof {
 	return func(ctx context.Context, in *Injection) (bool, error) {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: "probe", Labels: in.Labels}}
-		pod.Spec.Containers = []corev1.Container{{Name: "probe", Image: "probe"}}
+		pod.Spec.Containers = []corev1.Container{{Name: "probe", Image: in.Images.For(images.Pause)}}
 		pod.Spec.Containers[0].Resources.Requests = memory("2Gi")
 		err := in.Kube.Create(ctx, pod, client.DryRunAll)
 		return err != nil && strings.Contains(err.Error(), words), nil

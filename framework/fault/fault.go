@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube/images"
 )
 
 // Clients are what faults act through.
@@ -30,6 +31,8 @@ type Clients struct {
 	// Namespace and Labels go on the objects that a fault makes.
 	Namespace string
 	Labels    map[string]string
+	// Images is where the owner has those of a fault's pods.
+	Images images.Mirror
 }
 
 func (c Clients) ec2() *ec2.Client { return ec2.NewFromConfig(c.Cloud.Config) }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/karpenter/pkg/scheduling"
 
 	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/kube/images"
 )
 
 // TaintNoHandler keeps virt-handler's pod from returning to a node.
@@ -157,21 +159,32 @@ func (in *Injection) evictFrom(ctx context.Context, node string) (evicted bool, 
 // since nothing can reach the node meanwhile.
 func SilenceKubelet(node *corev1.Node, lasts time.Duration) Fault {
 	return Fault{
-		Name: "a silent kubelet", Nodes: []*corev1.Node{node}, check: checkHealthy, landed: allNodes(notReady),
+		Name: "a silent kubelet", Nodes: []*corev1.Node{node}, landed: allNodes(notReady),
+		check: func(ctx context.Context, in *Injection) error {
+			system := node.Status.NodeInfo.OSImage
+			if strings.HasPrefix(system, "Bottlerocket") || strings.HasPrefix(system, "Talos") {
+				return fmt.Errorf("it needs a shell and systemd-run on the host, and node %s runs %s", node.Name, system)
+			}
+			return checkHealthy(ctx, in)
+		},
 		inject: func(ctx context.Context, in *Injection) error {
 			script := fmt.Sprintf("systemctl stop kubelet; sleep %.0f; systemctl start kubelet", lasts.Seconds())
-			return in.Kube.Create(ctx, &corev1.Pod{
+			pod := &corev1.Pod{
 				ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, GenerateName: "silence-kubelet-", Labels: in.Labels},
 				Spec: corev1.PodSpec{
 					NodeName: node.Name, HostPID: true, RestartPolicy: corev1.RestartPolicyNever,
 					AutomountServiceAccountToken: new(false),
 					Tolerations:                  []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 					Containers: []corev1.Container{{
-						Name: "host", Image: "busybox:1.37", SecurityContext: &corev1.SecurityContext{Privileged: new(true)},
+						Name: "host", Image: images.Busybox, SecurityContext: &corev1.SecurityContext{Privileged: new(true)},
 						Command: []string{"nsenter", "-t", "1", "-m", "--", "systemd-run", "sh", "-c", script},
 					}},
 				},
-			})
+			}
+			if err := in.Images.Supply(ctx, in.Kube, pod); err != nil {
+				return err
+			}
+			return in.Kube.Create(ctx, pod)
 		},
 	}
 }

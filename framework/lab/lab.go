@@ -57,7 +57,7 @@ func Deploy(ctx context.Context, f *framework.Framework, original *lab.Lab, orde
 		Namespace: in.Namespace(), Number: order.Number, Placement: order.Placement, Pools: order.Pools,
 		Zones: f.Parameters().Zones, KubeVirt: kube.VirtRelease(f.Session.Target.Describe().Versions["kubevirt"]),
 		Instancetypes: kube.Pointers(sizes.Items), Preferences: kube.Pointers(preferences.Items), Class: classes(ctx, in),
-		Image: cmp.Or(limits.Disks.Source, limits.LinuxImage), Size: limits.Disks.Size,
+		Image: cmp.Or(limits.Disks.Source, limits.Images.Linux), Size: limits.Disks.Size,
 		PlacesImporters: order.PlacesImporters, Settings: order.Settings,
 	})
 	if err != nil {

@@ -25,11 +25,10 @@ type Limits struct {
 	// Pools names those to copy. Empty means all that could take a spec's workloads.
 	Pools    []string
 	TaintKey string
-	// LinuxImage and WindowsImage replace the fixtures' container disk, if set.
-	LinuxImage, WindowsImage string
-	Disks                    Disks
-	Caps                     Caps
-	Consents                 []Consent
+	Images   Images
+	Disks    Disks
+	Caps     Caps
+	Consents []Consent
 }
 
 // Disks are the settings of the DataVolumes that specs make. Each may be empty.

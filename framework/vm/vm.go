@@ -47,19 +47,7 @@ func Start(ctx context.Context, f *framework.Framework, vm *virtv1.VirtualMachin
 // UseOwnersImage gives a VM of the fixtures' the image that the configuration names, if it names one.
 func UseOwnersImage(f *framework.Framework, vm *virtv1.VirtualMachine) {
 	limits := f.Session.Limits
-	image := limits.LinuxImage
-	if vm.Spec.Preference != nil && vm.Spec.Preference.Name == fixtures.WindowsPreference {
-		// On an image that Linux VMs share it would not boot, and so would ignore a shutdown for its hour of grace.
-		if image == limits.WindowsImage || (limits.Disks.Source != "" && vm.Spec.DataVolumeTemplates != nil) {
-			fixtures.WithBIOS()(vm)
-		}
-		image = limits.WindowsImage
-	}
-	for _, volume := range vm.Spec.Template.Spec.Volumes {
-		if volume.ContainerDisk != nil && image != "" {
-			volume.ContainerDisk.Image = image
-		}
-	}
+	fixtures.WithImages(limits.Images.Linux, limits.Images.Windows, limits.Disks.Source)(vm)
 }
 
 // Run is Start and WaitRunning.

@@ -94,6 +94,11 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []sess
 	if err != nil {
 		return err
 	}
+	// A sweep pulls nothing, so reading the configuration does not ask for the auth file.
+	p.mirror = target.Limits{Images: wanted.Config.Images, Disks: wanted.Config.Disks}.Mirror()
+	if p.logins, err = p.mirror.Registries(); err != nil {
+		return err
+	}
 	wanted.Kubectl = options.Programs["kubectl"]
 	const own = "the cluster's own"
 	if options.ReportDir != "" && !options.DryRun {

@@ -44,10 +44,26 @@ func (p *Plan) DryRun(specs []session.Spec) string {
 			fmt.Fprintf(&out, "  nodes:   %d\n", spec.Footprint.Nodes)
 		}
 	}
+	out.WriteString(p.describeImages())
 	hours, price := p.caps.Time.Hours(), p.preview.HourlyPrice
 	fmt.Fprint(&out, "\n", text.Wrap("At most: ", fmt.Sprintf("%s at once, %.3g hours and %.2f dollars, and then the "+
 		"time and cost of removing those nodes. The copies start closed, and their limits share the nodes out. "+
 		"The dearest type costs %.2f dollars an hour.",
 		text.Count(p.caps.Nodes, "node"), hours, min(p.caps.Dollars, float64(p.caps.Nodes)*hours*price), price)))
 	return text.Printable(out.String())
+}
+
+func (p *Plan) describeImages() string {
+	var out strings.Builder
+	out.WriteString("\nThe nodes pull these. The configuration's key `images` replaces each:\n")
+	for _, image := range p.mirror.List() {
+		fmt.Fprintf(&out, "  %-8s %s, for %s\n", image.Key+":", image.Reference, image.Use)
+	}
+	if p.mirror.DiskSource != "" {
+		out.WriteString("Disks are filled from disks.source instead.\n")
+	}
+	if len(p.logins) > 0 {
+		out.WriteString(text.Wrap("", "Each namespace gets Secrets with the login for "+text.List(p.logins)+"."))
+	}
+	return out.String()
 }

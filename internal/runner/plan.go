@@ -16,6 +16,7 @@ import (
 	"github.com/shakedown/shakedown/framework/nodepool"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/framework/target/cluster"
+	"github.com/shakedown/shakedown/internal/kube/images"
 	"github.com/shakedown/shakedown/internal/lab"
 	"github.com/shakedown/shakedown/internal/session"
 	"github.com/shakedown/shakedown/internal/setup"
@@ -44,8 +45,11 @@ type Plan struct {
 	whySkipped func(session.Spec) string
 	finished   int
 	// failure is what ends the run early.
-	failure  error
-	caps     target.Caps
+	failure error
+	caps    target.Caps
+	mirror  images.Mirror
+	// logins names the registries whose logins the run hands to the cluster.
+	logins   []string
 	begun    bool
 	folder   *reports.Folder
 	progress io.Writer

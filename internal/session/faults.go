@@ -19,6 +19,7 @@ func (s *State) Clients() fault.Clients {
 	evicter, _ := s.session.Provider().(target.Evicter)
 	return fault.Clients{
 		Kube: s.session.Client, Cloud: s.session.Target.Cloud(), Evicter: evicter, Namespace: s.Namespace, Labels: s.Labels(),
+		Images: s.session.Limits.Mirror(),
 	}
 }
 

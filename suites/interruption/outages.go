@@ -26,6 +26,7 @@ var _ = Describe("outages:", Label("interruption", "conformance"), Needs(Karpent
 	It("A VM is neither restarted nor doubled while its kubelet is silent [silent-kubelet]",
 		Waits(45*time.Second), func(ctx SpecContext) {
 			pools := nodepool.Copy(ctx, f, 3)
+			nodepool.RequireShell(ctx, f, pools)
 			vmi, node := boot(ctx, linuxOn(pools.Placement))
 
 			By("making room for a second copy")

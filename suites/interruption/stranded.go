@@ -51,7 +51,9 @@ var _ = Describe("nodes that stay or keep going:", drills, func() {
 
 	It("A VM stays on a node whose kubelet never returns [drill-node-never-returns]",
 		Waits(4*time.Minute), func(ctx SpecContext) {
-			vmi, node := boot(ctx, linuxOn(nodepool.ForVMs(ctx, f).Placement, fixtures.WithGracePeriod(0),
+			pools := nodepool.ForVMs(ctx, f)
+			nodepool.RequireShell(ctx, f, pools)
+			vmi, node := boot(ctx, linuxOn(pools.Placement, fixtures.WithGracePeriod(0),
 				fixtures.WithEvictionStrategy(virtv1.EvictionStrategyNone)))
 			f.Inject(ctx, fault.SilenceKubelet(node, 2*f.Budget(target.BudgetRecovery)))
 

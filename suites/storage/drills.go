@@ -42,14 +42,18 @@ var _ = Describe("stuck disks:", Label("storage", "drill"), Needs(Karpenter, Kub
 		}
 
 		It("A disk whose source has a wrong host is never filled [drill-disk-import-failed]", func(ctx SpecContext) {
-			right, wrong := disk.New(ctx, f, fixtures.Linux, name).Spec.Source, "images.invalid/linux"
+			const wrong = "images.invalid/linux"
 			url := ""
-			if right.HTTP != nil {
-				url, wrong = right.HTTP.URL, "https://"+wrong
-			} else {
-				url = *right.Registry.URL
-			}
-			machine := start(ctx, fixtures.FromImage(wrong))
+			machine := start(ctx, func(mistyped *cdiv1.DataVolume) {
+				// Only the URL is wrong. The disk has the login that the right one needs.
+				mistyped.Namespace = f.Namespace()
+				f.Must(f.Session.Limits.Mirror().Supply(ctx, f.Client(), mistyped), "give the disk its login")
+				if mistyped.Namespace = ""; mistyped.Spec.Source.HTTP != nil {
+					url, mistyped.Spec.Source.HTTP.URL = mistyped.Spec.Source.HTTP.URL, "https://"+wrong
+				} else {
+					url, mistyped.Spec.Source.Registry.URL = *mistyped.Spec.Source.Registry.URL, new("docker://"+wrong)
+				}
+			})
 			found := expectStall(ctx, machine, "ErrImportFailed", finding.DiskImportFailed)
 			drill.Remedy(ctx, f, drill.Given(found, "NEW_URL", url), finding.StepRemakeDisk)
 			settle(ctx, machine)

@@ -27,7 +27,7 @@ spec:
       domain:
         firmware: {bootloader: {bios: {}}}
         devices:
-          disks: [{name: root}]
+          disks: [{name: root}, {name: seed}]
           interfaces: [{name: default, masquerade: {}}]
       networks: [{name: default, pod: {}}]
       volumes:
@@ -37,4 +37,7 @@ spec:
           {{- else }}
           containerDisk: {image: {{ $.Values.image }}}
           {{- end }}
+        # Without it, CirrOS spends minutes asking the cloud for one.
+        - name: seed
+          cloudInitNoCloud: {userData: "#cloud-config"}
 {{- end }}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/internal/kube"
+	"github.com/shakedown/shakedown/internal/kube/images"
 	"github.com/shakedown/shakedown/internal/strict"
 	"github.com/shakedown/shakedown/internal/text"
 )
@@ -29,18 +31,12 @@ type Config struct {
 	Version  int                               `json:"version"`
 	Pools    []string                          `json:"pools,omitempty"`
 	TaintKey string                            `json:"taintKey,omitempty"`
-	Images   Images                            `json:"images,omitzero"`
+	Images   target.Images                     `json:"images,omitzero"`
 	Disks    target.Disks                      `json:"disks,omitzero"`
 	AWS      *AWS                              `json:"aws,omitempty"`
 	Azure    *Azure                            `json:"azure,omitempty"`
 	Budgets  map[target.Budget]metav1.Duration `json:"budgets,omitempty"`
 	Caps     Caps                              `json:"caps,omitzero"`
-}
-
-// Images are the guests' container disks.
-type Images struct {
-	Linux   string `json:"linux,omitempty"`
-	Windows string `json:"windows,omitempty"`
 }
 
 // AWS says where the nodes are. The credentials are those of the aws command.
@@ -89,6 +85,9 @@ func ReadConfig(path string) (Config, error) {
 	if err != nil {
 		return config, fmt.Errorf("--config %s: %w", path, err)
 	}
+	if auth := &config.Images.AuthFile; *auth != "" && !filepath.IsAbs(*auth) {
+		*auth = filepath.Join(filepath.Dir(path), *auth)
+	}
 	return config, nil
 }
 
@@ -112,6 +111,12 @@ func (c Config) validate() error {
 	}
 	require(c.TaintKey == "" || len(validation.IsQualifiedName(c.TaintKey)) == 0,
 		"taintKey: %q cannot be the key of a taint", c.TaintKey)
+	for _, image := range c.Images.List() {
+		// The value is not quoted, since a URL may have a password.
+		inherited := image.Key == "windows" && c.Images.Windows == ""
+		require(inherited || images.Valid(image.Reference),
+			"images.%s: it must name an image as a pod does, as in example.com/team/name:tag", image.Key)
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Budgets)) {
 		require(defaultBudgets[name] > 0, "budgets: %q is none of %s", name,
 			text.List(slices.Sorted(maps.Keys(defaultBudgets))))
@@ -147,6 +152,6 @@ func (c Config) caps() target.Caps {
 func (c Config) limits(consents []target.Consent) target.Limits {
 	return target.Limits{
 		Pools: c.Pools, TaintKey: cmp.Or(c.TaintKey, kube.TaintCriticalAddons), Caps: c.caps(), Consents: consents,
-		LinuxImage: c.Images.Linux, WindowsImage: cmp.Or(c.Images.Windows, c.Images.Linux), Disks: c.Disks,
+		Images: c.Images, Disks: c.Disks,
 	}
 }
