@@ -54,6 +54,12 @@ test-differential:
 test-browser:
 	$(TEST) -count=1 ./test/browser
 
+# It needs Debian, with qemu-system-x86, ovmf, grub-common and mtools.
+.PHONY: test-boot
+test-boot:
+	hack/boot-disks.sh bin/tools/boot
+	$(TEST) -count=1 -timeout=30m -v ./test/boot -disks='$(CURDIR)/bin/tools/boot'
+
 test-cluster: build
 	go test -count=1 -timeout=180m -v -run 'SomebodysCluster|Sweep' ./test/e2e -conformance -kills=20
 

@@ -1,0 +1,3 @@
+#!/bin/sh
+touch /pressed
+exec poweroff
