@@ -6,7 +6,7 @@ export AREAS ?= !soak && !scale
 export GITHUB_STEP_SUMMARY ?= /dev/null
 MATRIX := _artifacts/matrix
 
-.PHONY: programs leg matrix signoff nightly-soak nightly-burst nightly-upgrade nightly-upgrade-kubevirt real-kube-ovn cluster-run cluster-sweep
+.PHONY: programs leg matrix signoff nightly-soak nightly-burst nightly-upgrade nightly-upgrade-kubevirt real-kube-ovn cluster-run cluster-sweep release-image
 
 # A spec that does not pass is for the sign-off to judge.
 programs: build
@@ -47,3 +47,6 @@ cluster-run: build
 
 cluster-sweep: build
 	bin/shakedown sweep --context "$$CONTEXT" $${CONFIG:+--config "$$CONFIG"}
+
+release-image:
+	hack/release-image.sh '$(VERSION)'

@@ -1,20 +1,59 @@
 #!/usr/bin/env bash
-# Writes an archive for each platform, and their checksums, into dist: release.sh VERSION OS/ARCH...
+# Writes a release into dist: release.sh VERSION OS/ARCH...
+# That is an archive for each platform and, where GITHUB_REPOSITORY says whose it is, the krew plugin and the chart.
 set -euo pipefail
 declare -r version=$1
 shift
+source "$(dirname "$0")/release-names.sh"
 
+work=$(mktemp -d)
+trap 'rm -r "$work"' EXIT
 rm -rf dist
+mkdir dist "$work/common"
+cp -R LICENSE README.md docs deploy "$work/common"
+find "$work/common/deploy" -name '*.go' -delete
+
+declare -r krew=dist/shakedown.yaml
+if [[ -n $repository ]]; then
+  go run ./hack/stamp "$work/common/deploy" "$image" "$version" dist
+  cat >"$krew" <<END
+apiVersion: krew.googlecontainertools.github.com/v1alpha2
+kind: Plugin
+metadata:
+  name: shakedown
+spec:
+  version: $version
+  homepage: https://github.com/$repository
+  shortDescription: Find why KubeVirt VMs stick on Karpenter nodes
+  description: |
+    Names the cause when a KubeVirt VM does not start on nodes that Karpenter
+    launches, predicts which VMs will stick, and tests a cluster with faults.
+  platforms:
+END
+else
+  echo "without GITHUB_REPOSITORY=OWNER/NAME there is no image to point at, so this makes only the archives" >&2
+fi
+
 for platform in "$@"; do
-  name=shakedown_${version}_${platform/\//_}
-  mkdir -p "dist/$name"
-  CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} GOGC=400 go build -trimpath -ldflags "$LDFLAGS" -o "dist/$name/shakedown" ./cmd/shakedown
-  ln -s shakedown "dist/$name/kubectl-shakedown"
-  ln -s shakedown "dist/$name/kubectl_complete-shakedown"
-  cp -R LICENSE README.md docs deploy "dist/$name"
-  rm "dist/$name"/deploy/*.go
-  tar -czf "dist/$name.tar.gz" -C dist "$name"
-  rm -r "dist/$name"
+  os=${platform%/*} arch=${platform#*/}
+  name=shakedown_${version}_${os}_$arch
+  cp -R "$work/common" "$work/$name"
+  CGO_ENABLED=0 GOOS=$os GOARCH=$arch GOGC=400 go build -trimpath -ldflags "$LDFLAGS" -o "$work/$name/shakedown" ./cmd/shakedown
+  ln -s shakedown "$work/$name/kubectl-shakedown"
+  ln -s shakedown "$work/$name/kubectl_complete-shakedown"
+  tar -czf "dist/$name.tar.gz" -C "$work" "$name"
+  [[ -n $repository ]] || continue
+
+  # krew refuses an archive that has a link.
+  plugin=kubectl-$name.tar.gz
+  tar -czf "dist/$plugin" -C "$work/$name" shakedown LICENSE
+  sum=$(shasum -a 256 "dist/$plugin")
+  cat >>"$krew" <<END
+    - selector: {matchLabels: {os: $os, arch: $arch}}
+      uri: https://github.com/$repository/releases/download/$version/$plugin
+      sha256: "${sum%% *}"
+      bin: shakedown
+END
 done
-cd dist
-shasum -a 256 -- *.tar.gz >checksums.txt
+(cd dist && shasum -a 256 -- *) >"$work/checksums.txt"
+mv "$work/checksums.txt" dist

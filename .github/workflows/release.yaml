@@ -8,12 +8,17 @@ jobs:
   release:
     needs: matrix
     runs-on: ubuntu-latest
-    timeout-minutes: 45
-    permissions: {contents: write}
+    timeout-minutes: 90
+    permissions: {contents: write, packages: write}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
         with: {go-version-file: go.mod}
       - run: make release VERSION="$GITHUB_REF_NAME"
+      - uses: docker/setup-buildx-action@v3
+      - uses: docker/login-action@v3
+        with: {registry: ghcr.io, username: "${{ github.actor }}", password: "${{ github.token }}"}
+      # The image goes first, since the release points at it.
+      - run: make release-image VERSION="$GITHUB_REF_NAME"
       - run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/*
         env: {GH_TOKEN: "${{ github.token }}"}
