@@ -33,7 +33,9 @@ func replicas(env ...corev1.EnvVar) (pods []*corev1.Pod) {
 func leaseOf(name, host string) client.Reader {
 	return fake.NewClientBuilder().WithObjects(&coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: name},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(host + "_5f0c"), RenewTime: new(metav1.NewMicroTime(renewed))},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new(host + "_5f0c"), RenewTime: new(metav1.NewMicroTime(renewed)),
+		},
 	}).Build()
 }
 

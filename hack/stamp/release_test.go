@@ -76,7 +76,7 @@ func TestAReleaseIsNamedAfterItsRepository(t *testing.T) {
 	const image, archive = "ghcr.io/acme/vm-checks", "shakedown_v1.2.3_darwin_arm64"
 	c := newCheckout(t, "Acme/VM-Checks")
 	c.Expect(c.run(release + "; cd dist; shasum -c checksums.txt")).To(ContainSubstring("shakedown.yaml: OK"))
-	c.Expect(c.run("tar -xzf dist/" + archive + ".tar.gz; cd " + archive + "; ./kubectl-shakedown; cat deploy/watch.yaml")).
+	c.Expect(c.run("tar xf dist/" + archive + ".*; cd " + archive + "; ./kubectl-shakedown; cat deploy/watch.yaml")).
 		To(And(HavePrefix("darwin/arm64\n"), ContainSubstring("image: "+image+":v1.2.3\n")))
 	c.Expect(c.run("cat deploy/watch.yaml")).NotTo(ContainSubstring(image), "The checkout was changed.")
 

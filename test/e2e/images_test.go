@@ -18,8 +18,8 @@ func TestARunPassesWhereOnlyAPrivateRegistryIsAllowed(t *testing.T) {
 	usual, err := os.ReadFile(p.config)
 	g.Expect(err).NotTo(HaveOccurred())
 	p.config = filepath.Join(dir, "shakedown.yaml")
-	g.Expect(os.WriteFile(p.config, append(usual, "images: {linux: mirror.example/cirros:1, pause: mirror.example/pause:1, "+
-		"busybox: mirror.example/busybox:1, authFile: auth.json}\n"...), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(p.config, append(usual, "images: {linux: mirror.example/cirros:1, "+
+		"pause: mirror.example/pause:1, busybox: mirror.example/busybox:1, authFile: auth.json}\n"...), 0o600)).To(Succeed())
 	g.Expect(p.expect(2, binary, p.run("--dry-run")...).stderr).To(ContainSubstring("images.authFile"))
 	p.expect(0, binary, p.sweep("--dry-run")...)
 
