@@ -90,7 +90,7 @@ linters:
           list-mode: lax
           files: ["**/internal/onboard/**", "!$test"]
           deny: *module-and-ginkgo
-          allow: [*cloud, *text, *fixtures, *target, *cluster]
+          allow: [*cloud, *kube, *text, *target, *cluster]
         setup:
           list-mode: lax
           files: ["**/internal/setup/**", "!$test"]

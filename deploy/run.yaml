@@ -33,7 +33,9 @@ rules:
     verbs: [get, list]
     resources: [virtualmachinepreferences, virtualmachineclusterpreferences, virtualmachineinstancetypes, virtualmachineclusterinstancetypes]
   - {apiGroups: [kubeovn.io], verbs: [get, list, watch, create, patch, delete, deletecollection], resources: [subnets, ips]}
-  # These explain a disk that is stuck.
+  # These explain a VM that is stuck.
+  - {apiGroups: [kubevirt.io], verbs: [list], resources: [virtualmachineinstancemigrations]}
+  - {apiGroups: [k8s.cni.cncf.io], verbs: [list], resources: [network-attachment-definitions]}
   - {apiGroups: [""], verbs: [list], resources: [resourcequotas]}
   - {apiGroups: [apps], verbs: [list], resources: [controllerrevisions]}
   - {apiGroups: [storage.k8s.io], verbs: [list], resources: [volumeattachments, csinodes]}
@@ -77,7 +79,10 @@ rules:
   - {apiGroups: [coordination.k8s.io], verbs: [create], resources: [leases]}
   - {apiGroups: [coordination.k8s.io], verbs: [get, update, delete], resources: [leases], resourceNames: [shakedown-run]}
   - {apiGroups: [""], verbs: [get], resources: [pods/log]}
+  # These two are ways to Karpenter's metrics, and the Lease names its leader.
   - {apiGroups: [""], verbs: [get], resources: [pods/proxy]}
+  - {apiGroups: [""], verbs: [create], resources: [pods/portforward]}
+  - {apiGroups: [coordination.k8s.io], verbs: [get], resources: [leases], resourceNames: [karpenter-leader-election]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -109,6 +114,7 @@ spec:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE, DELETE]
         resources: [namespaces, nodes, nodepools, nodeclaims, nodeoverlays, subnets, ips, rolebindings, leases, pods, storageclasses, storageprofiles, persistentvolumes]
+      - {apiGroups: [""], apiVersions: ["*"], operations: [CONNECT], resources: [pods/portforward]}
   matchConditions:
     - name: runs
       expression: request.userInfo.username == 'system:serviceaccount:shakedown:run' || 'shakedown-runs' in request.userInfo.groups
@@ -119,7 +125,8 @@ spec:
     - message: shakedown may change only what its runs have made
       reason: Forbidden
       expression: >-
-        variables.resource == 'leases' ? variables.versions.all(o, o.metadata.name == 'shakedown-run')
+        request.operation == 'CONNECT' ? request.name.contains('karpenter')
+        : variables.resource == 'leases' ? variables.versions.all(o, o.metadata.name == 'shakedown-run')
         : variables.resource == 'nodepools' ? variables.versions.all(o, o.spec.template.?metadata.?labels[?'shakedown.test/run'].hasValue())
         : variables.resource == 'ips' ? variables.versions.all(o, o.spec.?subnet.orValue('').startsWith('shakedown-'))
         : variables.resource == 'storageprofiles' ? variables.versions.all(o, o.metadata.name.startsWith('shakedown-'))

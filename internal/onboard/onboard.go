@@ -4,6 +4,7 @@ package onboard
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -34,6 +35,10 @@ type Wishes struct {
 
 // Validate needs no cluster.
 func (w Wishes) Validate() error {
+	if w.Registry != "" && !isRegistry(w.Registry) {
+		// The value is not quoted, since a URL may have a password.
+		return errors.New("--registry must be a host with an optional path, as in registry.example.com/mirror")
+	}
 	for _, principal := range w.Trust {
 		if !principalARN.MatchString(principal) {
 			return fmt.Errorf("--trust %q is not the ARN of a role or a user, as in arn:aws:iam::111122223333:role/NAME",

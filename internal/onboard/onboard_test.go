@@ -122,3 +122,19 @@ func TestAKSGetsItsGroupAndNoRoles(t *testing.T) {
 	NewWithT(t).Expect(config.Azure).To(Equal(where))
 	NewWithT(t).Expect(lo.Keys(kit.Files)).To(ConsistOf(ConfigFile, RBACFile))
 }
+
+func TestARegistryTakesThePlaceOfEveryImage(t *testing.T) {
+	g := NewWithT(t)
+	const mirror = "registry.example.com:5000/mirror/"
+	kit, config := prepare(t, govCloud("labs"), Wishes{Registry: mirror})
+	for i, image := range config.Images.List() {
+		g.Expect(image.Reference).To(HavePrefix(mirror))
+		g.Expect(kit.Steps).To(ContainSubstring(" " + target.DefaultImages()[i].Reference + " " + image.Reference + "\n"))
+	}
+	_, config = prepare(t, govCloud("labs"), Wishes{})
+	g.Expect(config.Images).To(BeZero())
+	g.Expect(Wishes{Registry: mirror}.Validate()).To(Succeed())
+	for _, bad := range []string{"mirror", "https://user:secret@example.com", "example.com/a b"} {
+		g.Expect(Wishes{Registry: bad}.Validate()).To(MatchError(HavePrefix("--registry must")))
+	}
+}

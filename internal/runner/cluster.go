@@ -103,9 +103,8 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []sess
 	}
 	// A sweep pulls nothing, so reading the configuration does not ask for the auth file.
 	p.mirror = target.Limits{Images: wanted.Config.Images, Disks: wanted.Config.Disks}.Mirror()
-	if p.logins, err = p.mirror.Registries(); err != nil {
-		return err
-	}
+	logins, unreadable := p.mirror.Registries()
+	p.logins = logins
 	wanted.Kubectl = options.Programs["kubectl"]
 	const own = "the cluster's own"
 	if options.ReportDir != "" && !options.DryRun {
@@ -114,7 +113,7 @@ func (p *Plan) prepareCluster(ctx context.Context, options Options, specs []sess
 		}
 	}
 	opened, err := cluster.Inspect(ctx, wanted)
-	if opened == nil {
+	if err = errors.Join(unreadable, err); opened == nil {
 		return err
 	}
 	defer opened.Close()

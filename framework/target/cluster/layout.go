@@ -97,7 +97,7 @@ func (l Layout) homesOf(role string, rule rbacv1.PolicyRule) []string {
 		return []string{metav1.NamespaceSystem}
 	case slices.Contains(rule.ResourceNames, ovn.Controller), slices.Contains(rule.ResourceNames, ovn.Daemon):
 		return []string{l.KubeOVN}
-	case len(rule.ResourceNames) > 0, slices.Contains(rule.Resources, "pods/proxy"):
+	case len(rule.ResourceNames) > 0, lo.Some(rule.Resources, []string{"pods/proxy", "pods/portforward"}):
 		return []string{l.Karpenter}
 	}
 	return []string{l.Karpenter, l.KubeOVN}

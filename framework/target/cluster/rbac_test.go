@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,6 +27,8 @@ func TestRightsFollowTheControllersToTheirNamespaces(t *testing.T) {
 		right{Namespace: "net", Verb: "patch", Group: "apps", Resource: "daemonsets", Name: "kube-ovn-cni"},
 	))
 	g.Expect(optional).To(ContainElements(
+		right{Namespace: "scaling", Verb: "get", Group: "coordination.k8s.io", Resource: "leases",
+			Name: "karpenter-leader-election"},
 		right{Namespace: "virt", Verb: "delete", Resource: "pods"},
 		right{Namespace: "net", Verb: "get", Resource: "pods", Subresource: "log"},
 		right{Namespace: "scaling", Verb: "get", Resource: "pods", Subresource: "log"},
@@ -48,4 +51,15 @@ func TestRightsFollowTheControllersToTheirNamespaces(t *testing.T) {
 func TestAnAbsentControllerGetsNoRole(t *testing.T) {
 	NewWithT(t).Expect(Layout{}.RBAC(t.Context(), "run.yaml")).
 		To(HaveEach(WithTransform(client.Object.GetNamespace, BeElementOf("", "kube-system", "shakedown"))))
+}
+
+func TestARunMayListAllThatADiagnosisDoes(t *testing.T) {
+	ofReader, _ := rightsIn(lo.Must(Layout{}.RBAC(t.Context(), "read.yaml")))
+	ofRun, _ := rightsIn(lo.Must(Layout{}.RBAC(t.Context(), "run.yaml")))
+	lists := lo.Filter(ofReader, func(r right, _ int) bool {
+		// A rule with several groups is spelt out in its first.
+		return r.Verb == "list" && r.Resource != "aksnodeclasses"
+	})
+	NewWithT(t).Expect(lists).NotTo(BeEmpty())
+	NewWithT(t).Expect(lo.Without(lists, ofRun...)).To(BeEmpty())
 }

@@ -1,0 +1,33 @@
+package onboard
+
+import (
+	"path"
+	"strings"
+
+	"github.com/samber/lo"
+
+	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube/images"
+)
+
+// A mirrored image goes from its default to where the configuration names it.
+type mirrored struct{ Key, From, To string }
+
+// Images leaves out those that only follow another key.
+func (s subject) Images() (all []mirrored) {
+	for _, image := range lo.UniqBy(target.DefaultImages(), func(image target.Image) string { return image.Reference }) {
+		to := image.Reference
+		if s.Registry != "" {
+			to = path.Join(s.Registry, path.Base(to))
+		}
+		all = append(all, mirrored{image.Key, image.Reference, to})
+	}
+	return all
+}
+
+// isRegistry needs a host, since a kubelet takes a first part without a dot or a port for a name on Docker Hub.
+func isRegistry(prefix string) bool {
+	host, _, _ := strings.Cut(prefix, "/")
+	return (strings.ContainsAny(host, ".:") || host == "localhost") &&
+		images.Valid(strings.TrimSuffix(prefix, "/")+"/image:1")
+}
