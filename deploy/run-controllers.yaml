@@ -6,6 +6,8 @@ rules:
   - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter]}
   - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [kube-ovn-controller]}
   - {apiGroups: [apps], verbs: [patch], resources: [daemonsets], resourceNames: [kube-ovn-cni]}
+  # A remedy has `kubectl rollout undo`.
+  - {apiGroups: [apps], verbs: [list], resources: [replicasets]}
   - {apiGroups: [""], verbs: [delete], resources: [pods]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -117,11 +117,7 @@ func TestARunNeverGivesItsFrequencyToOthers(t *testing.T) {
 	// Their only node is of the fastest type, and the next of that type may be a little slower.
 	g.Expect(p.expect(2, binary, long...).stderr).To(ContainSubstring("set minimumClusterTSCFrequency"))
 
-	p.kube("-n", "accounts", "patch", "vm/ledger", "--type=merge", "-p",
-		`{"spec":{"template":{"spec":{"nodeSelector":{"node.kubernetes.io/instance-type":"m5.metal"}}}}}`)
-	p.kube("-n", "accounts", "delete", "vmi/ledger")
-	p.kube("wait", "--for=create", "--timeout=3m", "nodes",
-		"--selector=node.kubernetes.io/instance-type=m5.metal,cpu-timer.node.kubevirt.io/tsc-frequency")
+	p.moveToSlowMetal()
 	_, rest := p.startUntil("making room", long...)
 	p.kube("-n", "accounts", "delete", "vm", "ledger")
 	p.kube("delete", "nodeclaims", "--selector=karpenter.sh/nodepool=vms")

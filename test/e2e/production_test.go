@@ -40,6 +40,16 @@ func (p *production) inhabit() *production {
 	return p
 }
 
+// moveToSlowMetal leaves a run faster types, whose nodes cannot change the TSC frequency.
+func (p *production) moveToSlowMetal() {
+	p.tb.Helper()
+	p.kube("-n", "accounts", "patch", "vm/ledger", "--type=merge", "-p",
+		`{"spec":{"template":{"spec":{"nodeSelector":{"node.kubernetes.io/instance-type":"m5.metal"}}}}}`)
+	p.kube("-n", "accounts", "delete", "vmi/ledger")
+	p.kube("wait", "--for=create", "--timeout=3m", "nodes",
+		"--selector=node.kubernetes.io/instance-type=m5.metal,cpu-timer.node.kubevirt.io/tsc-frequency")
+}
+
 func newEmptyProduction(tb testing.TB, args ...string) *production {
 	tb.Helper()
 	return newBareProduction(tb, args...).onboard()

@@ -29,6 +29,11 @@ var notForSpecs = map[string]string{
 	"iam:SimulatePrincipalPolicy": "the check of rights before a run",
 }
 
+// notHere has the specs that a held sandbox cannot run as somebody's cluster, and why.
+var notHere = map[string]string{
+	"leader-lost": "it has one static node, and so one replica of Karpenter",
+}
+
 // A leg is a share of some specs, under the rights that `init` wrote for its flag.
 // With a flag, it has only the specs that need it.
 type leg struct {
@@ -55,7 +60,9 @@ func (p *production) runnable(args ...string) (ids []string) {
 	p.tb.Helper()
 	preview := p.expect(0, binary, p.run(append(args, "--dry-run")...)...).stdout
 	for _, match := range previewed.FindAllStringSubmatch(preview, -1) {
-		ids = append(ids, match[1])
+		if notHere[match[1]] == "" {
+			ids = append(ids, match[1])
+		}
 	}
 	return ids
 }
@@ -80,6 +87,15 @@ func TestEverySpecPassesOnSomebodysClusterWithNoRightToSpare(t *testing.T) {
 			t.Parallel()
 			flags := strings.Fields(l.flag)
 			g, p := NewWithT(t), newBareProduction(t).onboard(flags...).inhabit()
+			if l.flag == "--allow-cluster-config" {
+				// Its drills unpin the frequency.
+				p.moveToSlowMetal()
+				p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
+				p.kube("delete", "nodeclaims", "--selector=node.kubernetes.io/instance-type=c5n.metal")
+				g.Eventually(p.state, "3m", "2s").Should(Satisfy(func(all []string) bool {
+					return len(withoutOrphans(all)) == len(all)
+				}))
+			}
 			before, ids := p.state(), p.runnable(append(flags, l.selection)...)
 			if l.flag != "" {
 				ids = lo.Without(ids, p.runnable(l.selection)...)
