@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	virtv1 "kubevirt.io/api/core/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -111,10 +113,25 @@ func (m *Monitor) checkWaiting(view View) (harm error) {
 		if pod.Spec.NodeName != "" || len(pod.Spec.SchedulingGates) > 0 || kube.PodFinished(pod) || m.owns(pod.Namespace) {
 			continue
 		}
+		if m.isForOwnNode(pod, view) {
+			continue
+		}
 		since := cmp.Or(was[pod.UID], view.At)
 		if m.waiting[pod.UID] = since; since.After(m.began) && view.At.Sub(since) > m.MaxPending {
 			harm = fmt.Errorf("the foreign pod %s/%s has waited for a node for %s", pod.Namespace, pod.Name, m.MaxPending)
 		}
 	}
 	return harm
+}
+
+// isForOwnNode is true of a DaemonSet's pod for a node of the run's. Nobody else misses it.
+func (m *Monitor) isForOwnNode(pod *corev1.Pod, view View) bool {
+	wanted := lo.FromPtr(lo.FromPtr(pod.Spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution
+	terms := lo.FromPtr(wanted).NodeSelectorTerms
+	if len(terms) == 0 || len(terms[0].MatchFields) == 0 || lo.FromPtr(metav1.GetControllerOf(pod)).Kind != "DaemonSet" {
+		return false
+	}
+	return slices.ContainsFunc(view.Nodes, func(node corev1.Node) bool {
+		return node.Labels[kube.LabelRun] == m.RunID && slices.Contains(terms[0].MatchFields[0].Values, node.Name)
+	})
 }

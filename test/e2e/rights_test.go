@@ -29,11 +29,6 @@ var notForSpecs = map[string]string{
 	"iam:SimulatePrincipalPolicy": "the check of rights before a run",
 }
 
-// notHere has the specs that a held sandbox cannot run as somebody's cluster, and why.
-var notHere = map[string]string{
-	"leader-lost": "it has one static node, and so one replica of Karpenter",
-}
-
 // A leg is a share of some specs, under the rights that `init` wrote for its flag.
 // With a flag, it has only the specs that need it.
 type leg struct {
@@ -60,11 +55,27 @@ func (p *production) runnable(args ...string) (ids []string) {
 	p.tb.Helper()
 	preview := p.expect(0, binary, p.run(append(args, "--dry-run")...)...).stdout
 	for _, match := range previewed.FindAllStringSubmatch(preview, -1) {
-		if notHere[match[1]] == "" {
-			ids = append(ids, match[1])
-		}
+		ids = append(ids, match[1])
 	}
 	return ids
+}
+
+// suit makes the cluster one on which a flag's specs can run.
+func (p *production) suit(flag string) {
+	p.tb.Helper()
+	switch flag {
+	case "--allow-cluster-config": // Its drills unpin the frequency.
+		p.moveToSlowMetal()
+		p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
+		p.kube("delete", "nodeclaims", "--selector=node.kubernetes.io/instance-type=c5n.metal")
+	case "--allow-shared-controllers": // Karpenter's chart has two replicas.
+		p.kube("-n", "kube-system", "set", "env", "deployment/karpenter", "DISABLE_LEADER_ELECTION=false")
+		p.kube("-n", "kube-system", "patch", "deployment/karpenter", "--type=merge", "-p", `{"spec": {"replicas": 2,
+			"template": {"spec": {"affinity": {"podAntiAffinity": null}, "topologySpreadConstraints": null}}}}`)
+		p.kube("-n", "kube-system", "rollout", "status", "deployment/karpenter", "--timeout=3m")
+	}
+	NewWithT(p.tb).Eventually(p.state, "3m", "2s").
+		Should(Satisfy(func(all []string) bool { return len(withoutOrphans(all)) == len(all) }))
 }
 
 func TestEverySpecPassesOnSomebodysClusterWithNoRightToSpare(t *testing.T) {
@@ -87,15 +98,7 @@ func TestEverySpecPassesOnSomebodysClusterWithNoRightToSpare(t *testing.T) {
 			t.Parallel()
 			flags := strings.Fields(l.flag)
 			g, p := NewWithT(t), newBareProduction(t).onboard(flags...).inhabit()
-			if l.flag == "--allow-cluster-config" {
-				// Its drills unpin the frequency.
-				p.moveToSlowMetal()
-				p.kube("-n", "accounts", "wait", "vm/ledger", "--for=condition=Ready", "--timeout=3m")
-				p.kube("delete", "nodeclaims", "--selector=node.kubernetes.io/instance-type=c5n.metal")
-				g.Eventually(p.state, "3m", "2s").Should(Satisfy(func(all []string) bool {
-					return len(withoutOrphans(all)) == len(all)
-				}))
-			}
+			p.suit(l.flag)
 			before, ids := p.state(), p.runnable(append(flags, l.selection)...)
 			if l.flag != "" {
 				ids = lo.Without(ids, p.runnable(l.selection)...)

@@ -64,6 +64,9 @@ func newControllerRuntime(s *Sandbox) *controllerRuntime {
 	return &controllerRuntime{sandbox: s, prober: prober, containers: map[types.UID]*container{}}
 }
 
+// karpenterMetricsPort is the one that its pod has in a cluster.
+const karpenterMetricsPort = "8080"
+
 func (r *controllerRuntime) Claims(pod *corev1.Pod) bool {
 	program := upstream.Program(pod.Annotations[annotationProgram])
 	return program == upstream.Karpenter || program == upstream.VirtAPI || program == upstream.VirtController ||
@@ -92,6 +95,7 @@ func (r *controllerRuntime) Sync(pod *corev1.Pod) (kubelet.Containers, error) {
 	return kubelet.Containers{
 		Ready: c.ready.Load() && end == nil, Exited: exited, ExitCode: int32(code), Loopback: true, LogPath: c.log,
 		Restarts: c.restarts, LastEnd: cmp.Or(end, c.previous), BackOff: end != nil,
+		Ports: map[string]int{karpenterMetricsPort: c.metricsPort},
 	}, nil
 }
 

@@ -43,6 +43,8 @@ type Containers struct {
 	// Loopback is set for a pod that something really dials.
 	Loopback bool
 	LogPath  string
+	// Ports maps those of the pod to where its program listens on loopback.
+	Ports map[string]int
 	// Restarts counts the starts after the first, and LastEnd is how the latest run that is over ended.
 	Restarts int32
 	LastEnd  *corev1.ContainerStateTerminated

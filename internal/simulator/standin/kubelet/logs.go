@@ -11,10 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Handler serves the part of the kubelet's API behind pods/log.
+// Handler serves the part of the kubelet's API behind pods/log and pods/portforward.
 func (k *Kubelet) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLog)
+	mux.HandleFunc("/portForward/{namespace}/{pod}", k.forwardPort)
 	return mux
 }
 

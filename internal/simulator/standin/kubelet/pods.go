@@ -24,6 +24,7 @@ type podState struct {
 	// sigterm is when the deletion was seen. The grace period counts from there, as in a kubelet.
 	sigterm time.Time
 	logPath string
+	ports   map[string]int
 	allocation
 }
 
@@ -75,7 +76,7 @@ func (k *Kubelet) run(pod *corev1.Pod, state *podState) (containers Containers, 
 			return containers, 0, err
 		}
 		k.mu.Lock()
-		state.logPath = containers.LogPath
+		state.logPath, state.ports = containers.LogPath, containers.Ports
 		k.mu.Unlock()
 	}
 	if !deleting || containers.Exited {
