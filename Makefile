@@ -18,7 +18,7 @@ RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io,
 
 PACKAGES = $(shell go list ./... | grep -v /test/)
 
-.PHONY: build install release image run test test-unit test-e2e test-differential test-browser test-cluster lint docs footprints sizing stalls bench differential incidents attribution mutation fuzz clean
+.PHONY: build install release image run test test-unit test-e2e test-differential test-browser test-alerts test-quiet test-cluster lint docs footprints sizing stalls bench differential incidents attribution mutation fuzz clean
 
 build:
 	$(GO) build -ldflags '$(LDFLAGS)' -o bin/shakedown ./cmd/shakedown
@@ -46,13 +46,20 @@ test-unit:
 	$(TEST) -cover ./internal/analysis/cause
 
 test-e2e: build
-	$(TEST) -count=1 -timeout=60m -parallel=4 ./test/e2e $(if $(UPGRADE_FROM),-upgrade-from=$(UPGRADE_FROM))
+	$(TEST) -count=1 -timeout=60m -parallel=4 ./test/e2e $(if $(ALERTS),-alerts) $(if $(UPGRADE_FROM),-upgrade-from=$(UPGRADE_FROM))
 
 test-differential:
 	$(TEST) -count=1 -timeout=60m ./test/differential
 
 test-browser:
 	$(TEST) -count=1 ./test/browser
+
+# These two need Prometheus, promtool and Alertmanager. `make test ALERTS=1` runs the first beside the other tests.
+test-alerts: build
+	$(TEST) -count=1 -timeout=20m -v -run 'Alert' ./test/e2e -alerts
+
+test-quiet: build
+	$(TEST) -count=1 -timeout=90m -v -run 'HealthySoak' ./test/e2e -alerts -quiet-cycles=100
 
 test-cluster: build
 	go test -count=1 -timeout=180m -v -run 'SomebodysCluster|Sweep' ./test/e2e -conformance -kills=20

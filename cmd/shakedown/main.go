@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		runCommand(), listCommand(), sweepCommand(), sandboxCommand(), nodeImageCommand(), signoffCommand(),
 		compareCommand(), diagnoseCommand(), preflightCommand(), collectCommand(), bundlesCommand(), explainCommand(),
-		reproduceCommand(), versionCommand(), manualCommand(), workerCommand(),
+		reproduceCommand(), versionCommand(), manualCommand(), workerCommand(), smokeJobCommand(),
 	)
 	return root
 }

@@ -21,6 +21,11 @@ import (
 // Report completes findings, and puts errors first and then the causes by rank.
 func (c *Cluster) Report(findings []finding.Finding, gaps []finding.Gap) finding.Report {
 	c.Complete(findings)
+	return Ranked(findings, gaps)
+}
+
+// Ranked is Report for findings that are complete.
+func Ranked(findings []finding.Finding, gaps []finding.Gap) finding.Report {
 	slices.SortStableFunc(findings, func(a, b finding.Finding) int {
 		// "error" sorts before "warning".
 		return cmp.Or(cmp.Compare(a.Severity, b.Severity), Rank(a.Cause)-Rank(b.Cause), b.Count-a.Count)

@@ -4,6 +4,7 @@ package diagnose
 import (
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/shakedown/shakedown/framework/finding"
@@ -17,7 +18,25 @@ import (
 const Allowance = 15 * time.Minute
 
 // Diagnose reports one finding for each independent fault, the most important first, and counts what it has judged.
-func Diagnose(snapshot *evidence.Snapshot) finding.Report {
+func Diagnose(snapshot *evidence.Snapshot) finding.Report { return Examine(snapshot).Report }
+
+// Examination is a report, and what it takes to follow a cluster from one report to the next.
+type Examination struct {
+	Report finding.Report
+	// Faults has the findings that are errors. Unlike the report, they have not been scrubbed.
+	Faults  []Fault
+	cluster *cluster
+}
+
+// Fault is a finding with all its subjects. Item tells it from others of its cause, as the label that is missing does.
+type Fault struct {
+	finding.Finding
+	Item     string
+	Subjects []finding.Subject
+}
+
+// Examine is Diagnose for a watcher.
+func Examine(snapshot *evidence.Snapshot) Examination {
 	c := newCluster(snapshot)
 	examineWorkloads(c)
 	passOnToDiskUsers(c)
@@ -31,14 +50,23 @@ func Diagnose(snapshot *evidence.Snapshot) finding.Report {
 	nameFailedStep(c)
 
 	var findings []finding.Finding
-	for _, f := range c.faults() {
+	faults := c.faults()
+	for _, f := range faults {
 		result := f.finding()
 		c.FillRemedy(&result, f.own[0].Item)
 		findings = append(findings, result)
 	}
-	report := c.Report(findings, c.gaps())
-	report.Checked, report.Start = c.tally.list(), startOf(c)
-	return report
+	gaps, e := c.gaps(), Examination{cluster: c}
+	c.Complete(findings)
+	for i, f := range faults {
+		if findings[i].Severity == finding.Error {
+			subjects := lo.CoalesceSliceOrEmpty(f.affected(), []finding.Subject{findings[i].Subject})
+			e.Faults = append(e.Faults, Fault{findings[i], f.own[0].Item, subjects})
+		}
+	}
+	e.Report = cause.Ranked(findings, gaps)
+	e.Report.Checked, e.Report.Start = c.tally.list(), startOf(c)
+	return e
 }
 
 // A cluster is a snapshot, what was said in it, and the stalls found in it so far.

@@ -127,10 +127,14 @@ func (f *fault) finding() finding.Finding {
 		}
 	}
 
-	// Workloads are what people wait for, so they are counted where there are any.
+	result.Affects(f.affected())
+	return *result.Finding
+}
+
+// affected has only the workloads where there are any, since those are what people wait for.
+func (f *fault) affected() []finding.Subject {
 	subjects := lo.Uniq(lo.FilterMap(slices.Concat(f.own, f.symptoms), func(s stall, _ int) (finding.Subject, bool) {
 		return s.subject, s.subject.Name != ""
 	}))
-	result.Affects(lo.CoalesceSliceOrEmpty(lo.Filter(subjects, isWorkload), subjects))
-	return *result.Finding
+	return lo.CoalesceSliceOrEmpty(lo.Filter(subjects, isWorkload), subjects)
 }

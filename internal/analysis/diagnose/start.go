@@ -71,12 +71,53 @@ func startOf(c *cluster) *finding.Start {
 				until = c.Now
 			}
 		}
-		if took := until.Sub(s.from); !s.from.IsZero() && took >= 0 && (s.limit == 0 || took < s.limit) {
+		if took, known := s.took(until); known {
 			shown.Seconds = new(took.Truncate(time.Second).Seconds())
 		}
 		start.Stages = append(start.Stages, shown)
 	}
 	return text.ScrubAll(start)
+}
+
+// TimedStages names the stages that can have a time.
+var TimedStages = []string{
+	"disks ready", "VMI made", "launcher made", "node launched", "node registered", "node initialized", "scheduled",
+	"network and volumes", "running", "ready",
+}
+
+// Timing is how long a start has taken, from the making of its VMI until that was ready.
+type Timing struct {
+	// Stages lacks those whose time the objects do not give.
+	Stages map[string]time.Duration
+	// Whole is nil if they do not give its end.
+	Whole *time.Duration
+}
+
+// TimeStart returns nil for a VMI that is not ready or not in focus.
+func (e Examination) TimeStart(vmi *virtv1.VirtualMachineInstance) *Timing {
+	c := e.cluster
+	w := cause.Workload{VM: c.VMNamed[evidence.NameOf(vmi)], VMI: vmi}
+	ready := health.GuestCondition(vmi.Status.Conditions, virtv1.VirtualMachineInstanceReady)
+	if ready.Status != corev1.ConditionTrue || !c.inFocus(w) {
+		return nil
+	}
+	w.Pod = firstLauncher(c, w)
+	timing, made := &Timing{Stages: map[string]time.Duration{}}, vmi.CreationTimestamp.Time
+	for _, s := range stagesOf(c, w) {
+		// Disks that were filled long before belong to an earlier start.
+		if took, known := s.took(s.at); known && s.done && made.Sub(s.at) < health.Settling {
+			timing.Stages[s.name] = took
+		}
+	}
+	if whole := ready.LastTransitionTime.Sub(made); !made.IsZero() && whole >= 0 {
+		timing.Whole = &whole
+	}
+	return timing
+}
+
+func (s stage) took(until time.Time) (_ time.Duration, known bool) {
+	took := until.Sub(s.from)
+	return took, !s.from.IsZero() && took >= 0 && (s.limit == 0 || took < s.limit)
 }
 
 // firstLauncher is the pod in which the present VMI began, or nil.

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/smithy-go"
+	"github.com/awslabs/operatorpkg/status"
 	"k8s.io/apimachinery/pkg/util/sets"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
@@ -58,7 +59,10 @@ func (c *Collector) collectCloud(ctx context.Context, s *Snapshot) {
 	for _, claim := range s.NodeClaims {
 		if id := kube.InstanceID(claim.Status.ProviderID); strings.HasPrefix(id, "i-") {
 			launched = append(launched, id)
-			if !claim.StatusConditions().Get(karpv1.ConditionTypeInitialized).IsTrue() {
+			// StatusConditions would write to the claim, whose parts a mirror shares with others.
+			if !slices.ContainsFunc(claim.Status.Conditions, func(is status.Condition) bool {
+				return is.Type == karpv1.ConditionTypeInitialized && is.IsTrue()
+			}) {
 				joining = append(joining, id)
 			}
 		}

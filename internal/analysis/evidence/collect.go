@@ -2,11 +2,13 @@ package evidence
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"path"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -34,15 +36,18 @@ const (
 
 	logLines     = int64(5000)
 	logBytes     = int64(8 << 20)
-	listPageSize = "500"
+	listPageSize = 500
 )
 
-// Collector reads a cluster. It only ever lists objects and reads logs.
+// Collector reads a cluster. It only ever lists and watches objects, and reads logs.
 type Collector struct {
 	client kubernetes.Interface
-	host   string
-	aws    *sdk.Config
-	clock  *serverClock
+	// streams has no timeout, which would end a watch.
+	streams rest.Interface
+	config  *rest.Config
+	host    string
+	aws     *sdk.Config
+	clock   *serverClock
 }
 
 // serverClock notes how far the API server's clock, by which objects are dated, is ahead of ours.
@@ -70,23 +75,41 @@ func NewCollector(config *rest.Config) (*Collector, error) {
 	if config.Timeout == 0 {
 		config.Timeout = time.Minute
 	}
-	clock := &serverClock{}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		clock.RoundTripper = next
-		return clock
-	})
-	client, err := kubernetes.NewForConfig(config)
+	limited, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
-	return &Collector{client: client, host: config.Host, clock: clock}, nil
+	clock := &serverClock{RoundTripper: limited.Transport}
+	limited.Transport = clock
+	client, err := kubernetes.NewForConfigAndClient(config, limited)
+	streams, streamsErr := kubernetes.NewForConfigAndClient(config, &http.Client{Transport: clock})
+	if err := cmp.Or(err, streamsErr); err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	return &Collector{
+		client: client, streams: streams.CoreV1().RESTClient(), config: config, host: config.Host, clock: clock,
+	}, nil
 }
 
 // Collect takes a snapshot. What is missing or forbidden becomes a gap, unless that is nearly everything.
 func (c *Collector) Collect(ctx context.Context, focus Focus) (*Snapshot, error) {
+	s := &Snapshot{Focus: focus}
+	if err := c.collectKinds(ctx, s, "list", func(from source) error {
+		_, err := c.list(ctx, from, listPageSize, func(raw []byte) { s.addListed(from.kind, from.decode(raw)) })
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	c.finish(ctx, s)
+	return s, nil
+}
+
+// collectKinds has each source read that the cluster serves, and notes how much of each kind that covers.
+// Verb is the right that reading takes.
+func (c *Collector) collectKinds(ctx context.Context, s *Snapshot, verb string, read func(source) error) error {
 	var groups metav1.APIGroupList
-	if err := c.client.Discovery().RESTClient().Get().AbsPath("/apis").Do(ctx).Into(&groups); err != nil {
-		return nil, fmt.Errorf("cannot read the cluster at %s: %w", c.host, err)
+	if err := c.get("/apis").Do(ctx).Into(&groups); err != nil {
+		return fmt.Errorf("cannot read the cluster at %s: %w", c.host, err)
 	}
 	versions := map[string][]string{"": {"v1"}}
 	for _, group := range groups.Groups {
@@ -94,23 +117,39 @@ func (c *Collector) Collect(ctx context.Context, focus Focus) (*Snapshot, error)
 			versions[group.Name] = append(versions[group.Name], version.GroupVersion)
 		}
 	}
-	s := &Snapshot{Focus: focus}
 	for _, k := range kinds() {
-		if err := c.collectKind(ctx, s, k, versions); err != nil {
-			return nil, fmt.Errorf("listing %s: %w", k.resource, err)
+		if err := collectKind(s, k, versions[k.Group], verb, read); err != nil {
+			return fmt.Errorf("listing %s: %w", k.resource, err)
 		}
 	}
 	if s.Coverage["Pod"] != Listed && s.Coverage["VirtualMachineInstance"] != Listed &&
 		s.Coverage["NodeClaim"] != Listed {
-		return nil, fmt.Errorf("this user may list neither pods, VMIs nor NodeClaims at %s; try -n NAMESPACE", c.host)
+		return fmt.Errorf("this user may %s neither pods, VMIs nor NodeClaims at %s; try -n NAMESPACE, or apply "+
+			"deploy/read.yaml", verb, c.host)
 	}
+	return nil
+}
+
+// finish adds what is not an object, and dates the snapshot.
+func (c *Collector) finish(ctx context.Context, s *Snapshot) {
 	c.collectLogs(ctx, s)
 	if c.aws != nil {
 		c.collectCloud(ctx, s)
 	}
 	s.noteMissingAPIs()
-	s.TakenAt = time.Now().Add(time.Duration(c.clock.ahead.Load())).UTC().Truncate(time.Second)
-	return s, nil
+	s.TakenAt = c.Now()
+}
+
+// Now is the API server's time.
+func (c *Collector) Now() time.Time {
+	return time.Now().Add(time.Duration(c.clock.ahead.Load())).UTC().Truncate(time.Second)
+}
+
+// Config is that of the collector's connection.
+func (c *Collector) Config() *rest.Config { return rest.CopyConfig(c.config) }
+
+func (c *Collector) get(path string) *rest.Request {
+	return c.client.Discovery().RESTClient().Get().AbsPath(path)
 }
 
 // A listing is one list call. An optional one only adds context, so its failure is no gap.
@@ -147,17 +186,56 @@ func listingsOf(k *kind, focus Focus) []listing {
 	return []listing{{namespace: focus.Namespace}}
 }
 
-func (c *Collector) collectKind(ctx context.Context, s *Snapshot, k *kind, versions map[string][]string) error {
+// A source is a listing of one kind, in one version.
+type source struct {
+	kind       *kind
+	apiVersion string
+	listing
+}
+
+func (from source) request(client rest.Interface) *rest.Request {
+	root := path.Join("/apis", from.apiVersion)
+	if from.kind.Group == "" {
+		root = "/api/v1"
+	}
+	return client.Get().AbsPath(root).NamespaceIfScoped(from.namespace, from.namespace != "").
+		Resource(from.kind.resource).Param("labelSelector", from.selector).Param("fieldSelector", from.fields).
+		SetHeader("Accept", "application/json")
+}
+
+// listed is an object without its secrets, or why it does not decode.
+type listed struct {
+	object Object
+	err    error
+}
+
+func (from source) decode(raw []byte) listed {
+	object, err := decodeObject(metav1.TypeMeta{APIVersion: from.apiVersion, Kind: from.kind.Kind}, raw)
+	if err == nil {
+		redact(object)
+	}
+	return listed{object, err}
+}
+
+func (s *Snapshot) addListed(k *kind, item listed) {
+	if item.err != nil {
+		s.lack("one of the "+k.resource, item.err.Error())
+	} else {
+		s.put(k, item.object, Position{})
+	}
+}
+
+func collectKind(s *Snapshot, k *kind, versions []string, verb string, read func(source) error) error {
 	s.cover(k.Kind, NotServed)
-	for _, version := range versions[k.Group] {
+	for _, version := range versions {
 		for _, l := range listingsOf(k, s.Focus) {
-			switch err := c.list(ctx, s, k, version, l); {
+			switch err := read(source{k, version, l}); {
 			case l.optional, apierrors.IsNotFound(err):
 			case err == nil:
 				s.cover(k.Kind, Listed)
 			case apierrors.IsForbidden(err), apierrors.IsServiceUnavailable(err), apierrors.IsInternalError(err):
 				delete(s.Coverage, k.Kind)
-				s.Gaps = append(s.Gaps, Refused(k.resource, err.Error()))
+				s.Gaps = append(s.Gaps, refused(verb, k.resource, err.Error()))
 				return nil
 			default:
 				return err
@@ -171,23 +249,30 @@ func (c *Collector) collectKind(ctx context.Context, s *Snapshot, k *kind, versi
 }
 
 // Refused is the gap for a resource that could not be listed.
-func Refused(resource, why string) finding.Gap {
+func Refused(resource, why string) finding.Gap { return refused("list", resource, why) }
+
+func refused(verb, resource, why string) finding.Gap {
 	return finding.Gap{What: resource, Why: text.OneLine(why, 300),
-		Command: "kubectl auth can-i list " + text.ShellWord(resource) + " -A"}
+		Command: "kubectl auth can-i " + verb + " " + text.ShellWord(resource) + " -A"}
 }
 
-func (c *Collector) list(ctx context.Context, s *Snapshot, k *kind, apiVersion string, l listing) error {
-	root := path.Join("/apis", apiVersion)
-	if k.Group == "" {
-		root = "/api/v1"
+// Unread names the resources that a cluster did not show to its collector.
+func (s *Snapshot) Unread() (resources []string) {
+	for _, k := range kinds() {
+		if s.Coverage != nil && s.Coverage[k.Kind] == "" {
+			resources = append(resources, k.resource)
+		}
 	}
+	return resources
+}
+
+// list returns the version from which a watch goes on.
+func (c *Collector) list(ctx context.Context, from source, pageSize int, each func(raw []byte)) (string, error) {
 	for token := ""; ; {
-		result := c.client.Discovery().RESTClient().Get().AbsPath(root).
-			NamespaceIfScoped(l.namespace, l.namespace != "").Resource(k.resource).
-			Param("labelSelector", l.selector).Param("fieldSelector", l.fields).
-			Param("limit", listPageSize).Param("continue", token).SetHeader("Accept", "application/json").Do(ctx)
+		result := from.request(c.client.Discovery().RESTClient()).
+			Param("limit", strconv.Itoa(pageSize)).Param("continue", token).Do(ctx)
 		if err := result.Error(); err != nil {
-			return err
+			return "", err
 		}
 		body, _ := result.Raw()
 		var page struct {
@@ -195,18 +280,13 @@ func (c *Collector) list(ctx context.Context, s *Snapshot, k *kind, apiVersion s
 			Items    []json.RawMessage
 		}
 		if err := json.Unmarshal(body, &page); err != nil {
-			return err
+			return "", err
 		}
 		for _, item := range page.Items {
-			object, err := decodeObject(metav1.TypeMeta{APIVersion: apiVersion, Kind: k.Kind}, item)
-			if err != nil {
-				s.lack("one of the "+k.resource, err.Error())
-				continue
-			}
-			s.Add(object)
+			each(item)
 		}
 		if token = page.Metadata.Continue; token == "" {
-			return nil
+			return page.Metadata.ResourceVersion, nil
 		}
 	}
 }

@@ -22,6 +22,7 @@ import (
 	karpv1alpha1 "sigs.k8s.io/karpenter/pkg/apis/v1alpha1"
 
 	"github.com/shakedown/shakedown/framework/finding"
+	"github.com/shakedown/shakedown/internal/analysis/message"
 )
 
 // A kind says how objects of one kind are found, decoded and stored.
@@ -191,6 +192,14 @@ func (s *Snapshot) addAt(object Object, position Position) {
 		object.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
 	}
 	redact(object)
+	s.put(k, object, position)
+}
+
+// put is for an object that has lost its secrets.
+func (s *Snapshot) put(k *kind, object Object, position Position) {
+	if isOwnEvent(object) {
+		return
+	}
 	if s.entries == nil {
 		s.entries = map[finding.Subject]entry{}
 	}
@@ -199,4 +208,10 @@ func (s *Snapshot) addAt(object Object, position Position) {
 		existing.index = -1
 	}
 	s.entries[SubjectOf(object)] = entry{index: k.store(s, object, existing.index), position: position}
+}
+
+// isOwnEvent keeps a diagnosis from becoming evidence for the next.
+func isOwnEvent(object Object) bool {
+	event, ok := object.(*corev1.Event)
+	return ok && event.Reason == message.ReasonDiagnosis
 }

@@ -220,7 +220,7 @@ func (m *messages) noteState(fact message.Fact, about message.Ref, since time.Du
 func (m *messages) flush() {
 	r := m.current
 	m.current = record{lines: r.lines[:0]}
-	if len(r.lines) == 0 || r.count < 0 {
+	if len(r.lines) == 0 || r.count < 0 || (r.isEvent && strings.Contains(r.lines[0], message.ReasonDiagnosis)) {
 		return
 	}
 	whole := r.lines[0]

@@ -2,6 +2,9 @@ package message
 
 import "slices"
 
+// ReasonDiagnosis marks the Events that a watcher writes. They quote evidence, and are none themselves.
+const ReasonDiagnosis = "ShakedownDiagnosis"
+
 // Statement is a fact and where the message states it.
 type Statement struct {
 	Fact   Fact

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"syscall"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,7 +51,7 @@ func (s controlPlane) startAPIServer(ctx context.Context) error {
 	}
 	pki := s.path("pki") + "/"
 	cert, key, ca := pki+"server.crt", pki+"server.key", pki+"ca.crt"
-	_, err = s.start(component{program: upstream.APIServer, args: append([]string{
+	server := component{program: upstream.APIServer, args: append([]string{
 		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.ports.apiServer),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + cert, "--tls-private-key-file=" + key, "--client-ca-file=" + ca,
@@ -64,7 +65,16 @@ func (s controlPlane) startAPIServer(ctx context.Context) error {
 		"--kubelet-certificate-authority=" + ca, "--kubelet-preferred-address-types=InternalIP",
 		"--authorization-mode=RBAC", "--allow-privileged", "--disable-admission-plugins=ServiceAccount",
 		"--enable-priority-and-fairness=false", "--event-ttl=10m", s.featureGates(),
-	}, audit...)})
+	}, audit...)}
+	// SIGHUP is how one tries what an outage of the API server does to its clients.
+	server.expectedToEnd = func(code int) bool {
+		if code != 128+int(syscall.SIGHUP) || s.ctx.Err() != nil {
+			return false
+		}
+		_, err := s.start(server)
+		return err == nil
+	}
+	_, err = s.start(server)
 	return err
 }
 
