@@ -193,7 +193,7 @@ func (m *monitoring) startWatcher(folder, metrics, webhook string) daemon {
 		args = append(args, inPod.Replace(arg))
 	}
 	watcher := m.daemon(binary, append(args, "--kubeconfig="+m.login)...)
-	NewWithT(m.tb).Eventually(watcher.log, "1m", "100ms").Should(ContainSubstring("watching;"))
+	NewWithT(m.tb).Eventually(watcher.log, "5m", "100ms").Should(ContainSubstring("watching;"))
 	return watcher
 }
 

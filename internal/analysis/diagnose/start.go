@@ -103,13 +103,18 @@ func (e Examination) TimeStart(vmi *virtv1.VirtualMachineInstance) *Timing {
 	}
 	w.Pod = firstLauncher(c, w)
 	timing, made := &Timing{Stages: map[string]time.Duration{}}, vmi.CreationTimestamp.Time
+	end := ready.LastTransitionTime.Time
 	for _, s := range stagesOf(c, w) {
+		// Without a probe the condition has the pod's time, which comes before the guest runs.
+		if s.name == "running" {
+			end = lo.Latest(end, s.at)
+		}
 		// Disks that were filled long before belong to an earlier start.
 		if took, known := s.took(s.at); known && s.done && made.Sub(s.at) < health.Settling {
 			timing.Stages[s.name] = took
 		}
 	}
-	if whole := ready.LastTransitionTime.Sub(made); !made.IsZero() && whole >= 0 {
+	if whole := end.Sub(made); !made.IsZero() && whole >= 0 {
 		timing.Whole = &whole
 	}
 	return timing

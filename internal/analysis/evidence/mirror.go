@@ -114,6 +114,7 @@ func (m *Mirror) follow(ctx context.Context, from source) error {
 		}
 	})
 	if err := context.Cause(i.alive); err != nil {
+		m.informers[from] = &informer{alive: i.alive, end: i.end} // What it may have listed is of no use.
 		return err
 	}
 	m.live, m.changed = append(m.live, i), true
