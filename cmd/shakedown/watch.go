@@ -98,7 +98,7 @@ func (w *watchFlags) run(command *cobra.Command, cluster *clusterFlags, paths []
 	watcher.Show = func(report finding.Report) { _ = showFindings(command, report, output, "") }
 	// Nearly all of the heap is the cluster's objects, and by default it would grow to twice that.
 	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(40))
+		defer debug.SetGCPercent(debug.SetGCPercent(15))
 	}
 	return watcher.Run(interruptible(command))
 }

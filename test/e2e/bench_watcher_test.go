@@ -125,14 +125,16 @@ func BenchmarkWatcherAtRest(b *testing.B) {
 	b.ReportMetric(float64(c.lists()-listed), "lists")
 	b.ReportMetric(float64(beats)/restFor.Seconds(), "heartbeats/s")
 	b.ReportMetric(atStart, "start-CPU-s")
+	b.Log(regexp.MustCompile(`(?m)^(Rss|VmHWM).*`).FindAllString(
+		string(lo.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", self.PID)))), -1))
 	g.Expect(watcher.log()).NotTo(Or(ContainSubstring("blind"), ContainSubstring("stuck:")))
 
 	// A watcher that had fallen asleep would be cheap too.
 	atStart = cpu()
-	c.apply("{apiVersion: v1, kind: Pod, metadata: {name: stuck}, spec: {nodeSelector: {unheard: of}, " +
+	c.apply("{apiVersion: v1, kind: Pod, metadata: {name: stuck}, spec: {nodeName: node-1, " +
 		"containers: [{name: a, image: a}]}}")
-	c.kube("patch", "pod/stuck", "--subresource=status", "-p", `{"status": {"conditions": [{"type": "PodScheduled",
-		"status": "False", "reason": "Unschedulable", "message": "0/1500 nodes are available"}]}}`)
+	c.kube("patch", "pod/stuck", "--subresource=status", "-p", `{"status": {"containerStatuses": [{"name": "a",
+		"state": {"waiting": {"reason": "ImagePullBackOff", "message": "Back-off pulling image a"}}}]}}`)
 	g.Eventually(watcher.log, "10m", "1s").Should(ContainSubstring("saved " + c.dir))
 	b.ReportMetric(peak(), "peak-MiB-with-a-bundle")
 	b.ReportMetric(cpu()-atStart, "stall-CPU-s")

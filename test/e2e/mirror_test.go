@@ -52,7 +52,8 @@ func TestAMirrorHoldsWhatACollectorWouldList(t *testing.T) {
 	}
 	c.apply(pod("b") + pod("gone") + `---
 {apiVersion: v1, kind: Node, metadata: {name: a, annotations: {kubevirt.io/heartbeat: "2026-03-01T08:00:00Z"}},
-  status: {conditions: [{type: Ready, status: "True", lastHeartbeatTime: "2026-03-01T08:00:00Z"}]}}`)
+  spec: {providerID: a, taints: [{key: a, effect: NoSchedule}]},
+  status: {images: [{names: [CANARY]}], capacity: {cpu: 2}, conditions: [{type: Ready, status: "True", lastHeartbeatTime: "2026-03-01T08:00:00Z"}]}}`)
 	c.define("karpenter.sh", "NodePool", "Cluster") // Its group then lacks NodeClaims.
 	g.Expect(catchUp(`"NodePool":"listed"`)).To(BeTrue())
 	listed := c.lists()
@@ -64,6 +65,12 @@ func TestAMirrorHoldsWhatACollectorWouldList(t *testing.T) {
 	g.Expect(catchUp("08:05:00Z")).To(BeFalse(), "heartbeats")
 	c.kube("label", "node/a", "colour=green")
 	g.Expect(catchUp("green")).To(BeTrue())
+	c.kube("label", "node/a", "--overwrite", "colour=blue", "size=large")
+	g.Expect(catchUp(`{"colour":"blue","size":"large"}`)).To(BeTrue())
+	c.kube("label", "node/a", "--overwrite", "colour=green")
+	g.Expect(catchUp(`{"colour":"green","size":"large"}`)).To(BeTrue())
+	c.kube("label", "node/a", "size-")
+	g.Expect(catchUp(`{"colour":"green"}`)).To(BeTrue())
 	c.kube("delete", "pod/gone")
 	c.apply(pod("a") + pod("c"))
 	g.Expect(catchUp(`"name":"c"`)).To(BeTrue())

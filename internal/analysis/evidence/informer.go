@@ -33,10 +33,9 @@ type informer struct {
 	alive context.Context
 	end   context.CancelCauseFunc
 
-	// objects is the owner's, once start has returned. Like arrived, it has the keys by which the API server sorts.
-	objects map[string]listed
-
 	mu sync.Mutex
+	// objects changes only in catchUp, once start has returned. It has the keys by which the API server sorts.
+	objects map[string]listed
 	// arrived has the latest news of each object, which is the zero value if it was deleted.
 	arrived map[string]listed
 }
@@ -121,7 +120,7 @@ func (i *informer) watch(ctx context.Context, options metav1.ListOptions) (watch
 	request := i.request(i.collector.streams).Param("watch", "true").Param("allowWatchBookmarks", "true").
 		Param("resourceVersion", options.ResourceVersion).
 		Param("timeoutSeconds", strconv.FormatInt(lo.FromPtr(options.TimeoutSeconds), 10))
-	// The heartbeats of nodes are most of what a quiet cluster sends, and JSON takes ten times as long to read.
+	// Nodes, pods and events are most of what a cluster sends, and JSON takes several times as long to read.
 	compact := i.kind.Group == ""
 	if compact {
 		request.SetHeader("Accept", runtime.ContentTypeProtobuf)
@@ -133,7 +132,9 @@ func (i *informer) watch(ctx context.Context, options metav1.ListOptions) (watch
 		return nil, err
 	}
 	var events watch.Decoder = jsonEvents{i.source, json.NewDecoder(body), body}
-	if compact {
+	if i.kind.Kind == "Node" {
+		events = &nodeEvents{body: body, labelsOf: i.labelsOf}
+	} else if compact {
 		codec, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), runtime.ContentTypeProtobuf)
 		frames := streaming.NewDecoder(codec.StreamSerializer.NewFrameReader(body), codec.StreamSerializer)
 		events = protobufEvents{restwatch.NewDecoder(frames, codec.Serializer)}
@@ -195,13 +196,23 @@ func (i *informer) note(key string, item listed) error {
 	return nil
 }
 
+func (i *informer) labelsOf(name string) map[string]string {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if known := i.objects["/"+name].object; known != nil {
+		return known.GetLabels()
+	}
+	return nil
+}
+
+// emptied keeps of an informer that has ended only the reason.
+func (i *informer) emptied() *informer { return &informer{alive: i.alive, end: i.end} }
+
 // catchUp takes in what has arrived, and reports whether any of it is news.
 func (i *informer) catchUp() (changed bool) {
 	i.mu.Lock()
-	arrived := i.arrived
-	i.arrived = map[string]listed{}
-	i.mu.Unlock()
-	for key, item := range arrived {
+	defer i.mu.Unlock()
+	for key, item := range i.arrived {
 		if item == (listed{}) {
 			// What expires long after it has happened changes no verdict.
 			changed = changed || i.kind.Kind != "Event"
@@ -212,5 +223,6 @@ func (i *informer) catchUp() (changed bool) {
 			i.objects[key], changed = i.sharer.share(item), changed || !isOwnEvent(item.object)
 		}
 	}
+	i.arrived = map[string]listed{}
 	return changed
 }

@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"github.com/samber/lo"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	virtv1 "kubevirt.io/api/core/v1"
+
+	"github.com/shakedown/shakedown/framework/finding"
 )
 
 // Mirror keeps what Collect would list up to date by watching it. It is not for concurrent use.
@@ -95,7 +95,8 @@ func (m *Mirror) follow(ctx context.Context, from source) error {
 		return nil
 	}
 	if i != nil {
-		m.changed, i.objects = m.changed || i.objects != nil, nil
+		m.changed, i = m.changed || i.objects != nil, i.emptied()
+		m.informers[from] = i
 		// Asking again for what was refused or absent must not list it each time.
 		if why := context.Cause(i.alive); apierrors.IsForbidden(why) || apierrors.IsNotFound(why) {
 			body, err := from.request(m.client.Discovery().RESTClient()).Param("watch", "true").Stream(ctx)
@@ -114,7 +115,7 @@ func (m *Mirror) follow(ctx context.Context, from source) error {
 		}
 	})
 	if err := context.Cause(i.alive); err != nil {
-		m.informers[from] = &informer{alive: i.alive, end: i.end} // What it may have listed is of no use.
+		m.informers[from] = i.emptied()
 		return err
 	}
 	m.live, m.changed = append(m.live, i), true
@@ -124,6 +125,7 @@ func (m *Mirror) follow(ctx context.Context, from source) error {
 // Snapshot is what Collect would have returned at the last Sync, which must have succeeded. The logs are read now.
 func (m *Mirror) Snapshot(ctx context.Context) *Snapshot {
 	s := &Snapshot{Focus: m.focus, Coverage: m.outline.Coverage, Gaps: slices.Clone(m.outline.Gaps)}
+	s.entries = make(map[finding.Subject]entry, lo.SumBy(m.live, func(i *informer) int { return len(i.objects) }))
 	for _, i := range m.live {
 		for _, key := range slices.Sorted(maps.Keys(i.objects)) {
 			s.addListed(i.kind, i.objects[key])
@@ -135,35 +137,4 @@ func (m *Mirror) Snapshot(ctx context.Context) *Snapshot {
 	m.finish(ctx, s)
 	m.changed = false
 	return s
-}
-
-// renewed is nil unless an update only shows that an object is still there. It is then equal to the update, and shares
-// all else with the old object.
-func renewed(old, update Object) Object {
-	if old == nil || update == nil {
-		return nil
-	}
-	copied := reflect.New(reflect.TypeOf(old).Elem())
-	copied.Elem().Set(reflect.ValueOf(old).Elem())
-	same := copied.Interface().(Object)
-	same.SetResourceVersion(update.GetResourceVersion())
-	if node, ok := same.(*corev1.Node); ok {
-		takeHeartbeats(node, update.(*corev1.Node))
-	}
-	if !reflect.DeepEqual(same, update) {
-		return nil
-	}
-	return same
-}
-
-func takeHeartbeats(node, from *corev1.Node) {
-	const handler = virtv1.VirtHandlerHeartbeat
-	if last := node.Annotations[handler]; last != "" && last != from.Annotations[handler] {
-		node.Annotations = maps.Clone(node.Annotations)
-		node.Annotations[handler] = from.Annotations[handler]
-	}
-	node.Status.Conditions = slices.Clone(node.Status.Conditions)
-	for i := range min(len(node.Status.Conditions), len(from.Status.Conditions)) {
-		node.Status.Conditions[i].LastHeartbeatTime = from.Status.Conditions[i].LastHeartbeatTime
-	}
 }

@@ -144,11 +144,11 @@ func (w *Watcher) look(ctx context.Context) error {
 	w.writeEvents(ctx, snapshot)
 	w.save(snapshot, found.Report)
 	w.remember()
+	w.restUntil = snapshot.TakenAt.Add(w.rest(found.Report))
 	if w.predictionIsDue(snapshot.TakenAt) {
 		w.meter.predicted(preflight.Check(snapshot))
 		w.predictedAt, w.unpredicted = snapshot.TakenAt, false
 	}
-	w.restUntil = snapshot.TakenAt.Add(w.rest(found.Report))
 	return nil
 }
 
