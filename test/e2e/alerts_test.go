@@ -81,7 +81,8 @@ func TestAStallFiresOneAlertUntilItsRemedy(t *testing.T) {
 	for _, p := range pagers {
 		g.Eventually(p.pages, "3m", "200ms").Should(HaveExactElements(stall("firing"), stall("resolved")))
 	}
-	m.await(`shakedown_vm_start_seconds_count == 1 and on () shakedown_vm_start_stage_seconds_count{stage="scheduled"} == 1`)
+	m.await(`shakedown_vm_start_seconds_count == 1`)
+	m.await(`shakedown_vm_start_stage_seconds_count{stage="scheduled"} == 1`)
 	g.Expect(before + m.watcher.log()).NotTo(Or(ContainSubstring("CANARY"), ContainSubstring("will try again")))
 	g.Expect(m.watcher.log()).NotTo(ContainSubstring("saved " + u.dir))
 }

@@ -86,7 +86,8 @@ spec:
     - name: v1
       served: true
       storage: true
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}`, plural, group, kind, scope))
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}`,
+		plural, group, kind, scope))
 	c.kube("wait", "--for=condition=Established", "crd/"+plural+"."+group)
 }
 

@@ -33,7 +33,8 @@ func renderChart(values string, apis ...string) (release, error) {
 	if err != nil {
 		return nil, err
 	}
-	top, err := chartutil.ToRenderValues(chart, given, chartutil.ReleaseOptions{Name: "shakedown", Namespace: "monitoring"},
+	top, err := chartutil.ToRenderValues(chart, given,
+		chartutil.ReleaseOptions{Name: "shakedown", Namespace: "monitoring"},
 		&chartutil.Capabilities{KubeVersion: chartutil.KubeVersion{Version: "v1.34.1-eks-1"}, APIVersions: apis})
 	if err != nil {
 		return nil, err

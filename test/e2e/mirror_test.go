@@ -53,7 +53,8 @@ func TestAMirrorHoldsWhatACollectorWouldList(t *testing.T) {
 	c.apply(pod("b") + pod("gone") + `---
 {apiVersion: v1, kind: Node, metadata: {name: a, annotations: {kubevirt.io/heartbeat: "2026-03-01T08:00:00Z"}},
   spec: {providerID: a, taints: [{key: a, effect: NoSchedule}]},
-  status: {images: [{names: [CANARY]}], capacity: {cpu: 2}, conditions: [{type: Ready, status: "True", lastHeartbeatTime: "2026-03-01T08:00:00Z"}]}}`)
+  status: {images: [{names: [CANARY]}], capacity: {cpu: 2},
+    conditions: [{type: Ready, status: "True", lastHeartbeatTime: "2026-03-01T08:00:00Z"}]}}`)
 	c.define("karpenter.sh", "NodePool", "Cluster") // Its group then lacks NodeClaims.
 	g.Expect(catchUp(`"NodePool":"listed"`)).To(BeTrue())
 	listed := c.lists()
@@ -118,5 +119,6 @@ func TestAMirrorHoldsWhatACollectorWouldList(t *testing.T) {
 
 	// The watches stay open then, and say nothing.
 	g.Expect(c.plane.Etcd.Stop()).To(Succeed())
-	g.Eventually(func() error { return lo.T2(mirror.Sync(ctx)).B }, "1m").Should(MatchError(ContainSubstring("check etcd")))
+	g.Eventually(func() error { return lo.T2(mirror.Sync(ctx)).B }, "1m").
+		Should(MatchError(ContainSubstring("check etcd")))
 }

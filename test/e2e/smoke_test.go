@@ -29,9 +29,9 @@ func newSmokeJob(t *testing.T, args ...string) smokeJob {
 	config, caps, _ := strings.Cut(string(content), "caps:")
 	inline, err := yaml.YAMLToJSON([]byte(config))
 	g.Expect(err).NotTo(HaveOccurred())
-	// No node has the label, so the stand-in for the kubelet leaves the pods alone.
+	// The pods go to the sandbox's static node, where nothing runs in them.
 	all := installed(t, fmt.Sprintf(
-		"smoke: {enabled: true, suspend: true, nodeSelector: {kubelet: test}, config: %s, args: [%s], caps: %s}",
+		"smoke: {enabled: true, suspend: true, tolerations: [{operator: Exists}], config: %s, args: [%s], caps: %s}",
 		inline, strings.Join(args, ","), strings.TrimSpace(caps)))
 	p.install(p.kubectl, all)
 

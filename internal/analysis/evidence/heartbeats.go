@@ -57,8 +57,8 @@ const (
 	entryKey, entryValue                              protowire.Number = 1, 2
 )
 
-// nodeEvents reads a watch of nodes in protobuf. Each heartbeat brings a whole node, of which nine tenths are its images,
-// its managed fields and the labels that it had before. Decoding those would be most of a watcher's work at rest.
+// nodeEvents reads a watch of nodes in protobuf. Each heartbeat brings a whole node, which is mostly its images, its
+// managed fields and the labels that it had before. Decoding those would be most of a watcher's work at rest.
 type nodeEvents struct {
 	body io.ReadCloser
 	// labelsOf gives a node's labels as they were.

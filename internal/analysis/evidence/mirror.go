@@ -43,7 +43,7 @@ func (c *Collector) Mirror(focus Focus) *Mirror {
 func (m *Mirror) Broken() <-chan struct{} { return m.broken }
 
 // Sync starts the watches that are missing, as for a new CRD or after an outage, and they last as long as the context.
-// It reports whether more than heartbeats has changed since the last Snapshot. After an error the mirror is not current.
+// It reports whether more than heartbeats has changed since the last Snapshot. After an error the mirror is stale.
 func (m *Mirror) Sync(ctx context.Context) (changed bool, err error) {
 	if err := m.checkServer(ctx); err != nil {
 		return false, err

@@ -36,8 +36,8 @@ func TestSharingChangesNoObjectOfAnyExample(t *testing.T) {
 func TestReplicasShareWhatIsEqual(t *testing.T) {
 	const pod = "kind: Pod\nmetadata: {name: NAME, labels: {a: b}}\n" +
 		"spec: {containers: [{name: a, resources: {requests: {cpu: SIZE}}}]}\n---\n"
-	s, err := Read([]string{"-"}, strings.NewReader(strings.NewReplacer("NAME", "a", "SIZE", "1").Replace(pod)+
-		strings.NewReplacer("NAME", "b", "SIZE", "1").Replace(pod)+strings.NewReplacer("NAME", "c", "SIZE", "2").Replace(pod)))
+	sized := func(name, cpu string) string { return strings.NewReplacer("NAME", name, "SIZE", cpu).Replace(pod) }
+	s, err := Read([]string{"-"}, strings.NewReader(sized("a", "1")+sized("b", "1")+sized("c", "2")))
 	g, one := NewWithT(t), newSharer()
 	g.Expect(s.Objects(), err).To(HaveLen(3))
 	for _, pod := range s.Pods {

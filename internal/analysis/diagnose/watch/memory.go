@@ -74,7 +74,8 @@ func (w *Watcher) remember() {
 		return
 	}
 	stored := w.memory
-	stored.Version, stored.Faults = memoryVersion, lo.Filter(w.Faults, func(f *fault, _ int) bool { return f.Alert != nil })
+	stored.Version = memoryVersion
+	stored.Faults = lo.Filter(w.Faults, func(f *fault, _ int) bool { return f.Alert != nil })
 	content, err := json.Marshal(stored)
 	if err == nil && !bytes.Equal(content, w.written) {
 		err = replaceFile(w.memoryFile(), content)
