@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -99,6 +100,10 @@ func (w *watchFlags) run(command *cobra.Command, cluster *clusterFlags, paths []
 	// Nearly all of the heap is the cluster's objects, and by default it would grow to twice that.
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(15))
+	}
+	// At rest, waking a second thread for each event costs more than the event.
+	if os.Getenv("GOMAXPROCS") == "" {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	}
 	return watcher.Run(interruptible(command))
 }

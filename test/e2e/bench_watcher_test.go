@@ -108,25 +108,29 @@ func BenchmarkWatcherAtRest(b *testing.B) {
 	cpu := func() float64 { return lo.Must(self.Stat()).CPUTime() }
 	peak := func() float64 { return float64(lo.Must(self.NewStatus()).VmHWM) / (1 << 20) }
 	atStart, listed, beats := cpu(), c.lists(), 0
+	var resident []float64
 	for b.Loop() {
-		// Each node is written every 50 s: virt-handler reports about once a minute, and a kubelet once in five.
-		const perSecond = 30
+		// A kubelet reports every 300 s. virt-handler waits 60 s and up to 1.2 times that again, so 96 s on average.
+		const perSecond = 21
 		for start := time.Now(); time.Since(start) < *restFor; beats++ {
 			<-time.After(time.Until(start.Add(time.Duration(beats) * time.Second / perSecond)))
 			c.store(beating(nodes[beats%len(nodes)], time.Now(), time.Now()))
 			if beats%(15*perSecond) == 0 {
 				scrape()
+				resident = append(resident, float64(lo.Must(self.NewStatus()).VmRSS)/(1<<20))
 			}
 		}
 	}
-	b.ReportMetric(100*(cpu()-atStart)/restFor.Seconds(), "%-of-a-core")
-	b.ReportMetric(peak(), "peak-MiB")
-	b.ReportMetric(float64(lo.Must(self.NewStatus()).VmRSS)/(1<<20), "final-MiB")
-	b.ReportMetric(float64(c.lists()-listed), "lists")
-	b.ReportMetric(float64(beats)/restFor.Seconds(), "heartbeats/s")
-	b.ReportMetric(atStart, "start-CPU-s")
-	b.Log(regexp.MustCompile(`(?m)^(Rss|VmHWM).*`).FindAllString(
-		string(lo.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", self.PID)))), -1))
+	figures := map[string]float64{
+		"%-of-a-core": 100 * (cpu() - atStart) / restFor.Seconds(), "start-CPU-s": atStart,
+		"peak-MiB": peak(), "median-MiB": slices.Sorted(slices.Values(resident))[len(resident)/2],
+		"executable-MiB": float64(lo.Must(self.NewStatus()).RssFile) / (1 << 20),
+		"lists":          float64(c.lists() - listed), "heartbeats/s": float64(beats) / restFor.Seconds(),
+	}
+	b.Log(figures)
+	for unit, value := range figures {
+		b.ReportMetric(value, unit)
+	}
 	g.Expect(watcher.log()).NotTo(Or(ContainSubstring("blind"), ContainSubstring("stuck:")))
 
 	// A watcher that had fallen asleep would be cheap too.

@@ -21,7 +21,7 @@ type smokeJob struct {
 	root string
 }
 
-func newSmokeJob(t *testing.T, args ...string) smokeJob {
+func newSmokeJob(t *testing.T, values string) smokeJob {
 	t.Helper()
 	g, p := NewWithT(t), newProduction(t)
 	content, err := os.ReadFile(p.config)
@@ -29,10 +29,9 @@ func newSmokeJob(t *testing.T, args ...string) smokeJob {
 	config, caps, _ := strings.Cut(string(content), "caps:")
 	inline, err := yaml.YAMLToJSON([]byte(config))
 	g.Expect(err).NotTo(HaveOccurred())
-	// The pods go to the sandbox's static node, where nothing runs in them.
 	all := installed(t, fmt.Sprintf(
-		"smoke: {enabled: true, suspend: true, tolerations: [{operator: Exists}], config: %s, args: [%s], caps: %s}",
-		inline, strings.Join(args, ","), strings.TrimSpace(caps)))
+		"smoke: {enabled: true, suspend: true, %s, config: %s, caps: %s}",
+		values, inline, strings.TrimSpace(caps)))
 	p.install(p.kubectl, all)
 
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
@@ -96,7 +95,8 @@ func (j smokeJob) finish(index int) (log string) {
 
 func TestTheChartsSmokeJobSweepsAfterARunThatWasKilled(t *testing.T) {
 	t.Parallel()
-	g, j := NewWithT(t), newSmokeJob(t, "--focus=^linux-first-start$")
+	// The pods get no node, so no kubelet reports how they end.
+	g, j := NewWithT(t), newSmokeJob(t, "nodeSelector: {kubelet: none}, args: [--focus=^linux-first-start$]")
 	before := j.state()
 	j.kube("-n", "monitoring", "create", "job", "smoke", "--from=cronjob/shakedown-smoke")
 	pod, run := j.start(0)
@@ -124,7 +124,8 @@ func TestTheChartsSmokeJobPassesAndItsSweepOutwaitsTheRun(t *testing.T) {
 		t.Skip("`make test-cluster` runs this")
 	}
 	t.Parallel()
-	g, j := NewWithT(t), newSmokeJob(t)
+	// A pod without a node would stop so long a run. On the sandbox's static node, nothing runs in it.
+	g, j := NewWithT(t), newSmokeJob(t, "tolerations: [{operator: Exists}]")
 	j.kube("-n", "monitoring", "create", "job", "smoke", "--from=cronjob/shakedown-smoke")
 	pod, run := j.start(0)
 	g.Eventually(run.log, "3m", "200ms").Should(ContainSubstring("starting "))
