@@ -18,7 +18,7 @@ import (
 	"github.com/shakedown/shakedown/internal/cloud/policy"
 )
 
-var keep = flag.String("keep", "", "write the files of a cluster in GovCloud into this folder, for other tools to check")
+var keep = flag.String("keep", "", "write the files into this folder, for cfn-lint and Terraform to check")
 
 func govCloud(name string) cluster.Survey {
 	return cluster.Survey{
@@ -66,7 +66,8 @@ func TestCloudFormationAndTerraformHaveTheSamePoliciesInTheClustersPartition(t *
 	g.Expect(caller.Statement).To(ContainElement(HaveField("Resource", policy.List{config.AWS.FISRole})))
 
 	var inTerraform []policy.Document
-	for _, match := range regexp.MustCompile(`(?s)jsonencode\((.*?)\)\n`).FindAllStringSubmatch(kit.Files[TerraformFile], -1) {
+	encoded := regexp.MustCompile(`(?s)jsonencode\((.*?)\)\n`)
+	for _, match := range encoded.FindAllStringSubmatch(kit.Files[TerraformFile], -1) {
 		inTerraform = append(inTerraform, lo.Must(policy.Parse([]byte(match[1]))))
 	}
 	g.Expect(inTerraform).To(ConsistOf(caller, run.AssumeRolePolicyDocument, fis.AssumeRolePolicyDocument,

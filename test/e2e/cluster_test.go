@@ -35,7 +35,7 @@ func TestARunOnSomebodysClusterTouchesOnlyItsOwn(t *testing.T) {
 	p.expectUntouched(before)
 	g.Expect(p.exec(p.kubectl, "--kubeconfig", p.login, "delete", "nodepool", "vms").stderr).
 		To(ContainSubstring("only what its runs have made"))
-	other := p.kube("-n", "kube-system", "get", "pods", "-l=app=kube-ovn-controller", "-o=jsonpath={.items[0].metadata.name}")
+	const other = "deployment/kube-ovn-controller"
 	g.Expect(p.exec(p.kubectl, "--kubeconfig", p.login, "-n", "kube-system", "port-forward", other, ":80").stderr).
 		To(ContainSubstring("only what its runs have made"))
 }

@@ -122,7 +122,8 @@ func TestInitTakesSomebodysClusterToItsFirstRun(t *testing.T) {
 	g.Expect(p.state()).To(ConsistOf(before))
 	g.Expect(p.log("cloud.log")).To(HaveEach(MatchRegexp(` GET |Action=(Describe|Get)`)))
 	g.Expect(cluster.ReadConfig(p.config)).To(HaveField("AWS.KarpenterRole", standin.KarpenterRole))
-	g.Expect(p.expect(2, binary, "init", "--context", p.context()).stderr).To(ContainSubstring("exists with other content"))
+	g.Expect(p.expect(2, binary, "init", "--context", p.context()).stderr).
+		To(ContainSubstring("exists with other content"))
 
 	// Nothing has been applied, and this user can only look.
 	p.kube("create", "clusterrole", "look", "--verb=get,list,watch", "--resource=*.*")

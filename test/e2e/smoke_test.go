@@ -120,7 +120,7 @@ func TestTheChartsSmokeJobSweepsAfterARunThatWasKilled(t *testing.T) {
 }
 
 func TestTheChartsSmokeJobPassesAndItsSweepOutwaitsTheRun(t *testing.T) {
-	if !*everyone {
+	if !*everySpec {
 		t.Skip("`make test-cluster` runs this")
 	}
 	t.Parallel()

@@ -22,7 +22,10 @@ const (
 	renewPeriod   = 2 * time.Second
 )
 
-func inUseBy(holder string) error { return errors.New("the cluster is in use by " + holder) }
+// ErrInUse means that a live run or sweep has the Lease.
+var ErrInUse = errors.New("the cluster is in use")
+
+func inUseBy(holder string) error { return fmt.Errorf("%w by %s", ErrInUse, holder) }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 

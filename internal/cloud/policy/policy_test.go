@@ -44,6 +44,7 @@ func TestTheShippedPoliciesHoldInEveryPartition(t *testing.T) {
 
 func TestThePoliciesReachNothingForeign(t *testing.T) {
 	const instance = "arn:aws-cn:ec2:cn-north-1:111122223333:instance/i-1"
+	const elsewhere = "arn:aws-cn:ec2:cn-northwest-1:111122223333:instance/i-1"
 	const template = "arn:aws-cn:fis:cn-north-1:111122223333:experiment-template/EXT1"
 	tagged := func(cluster, pool string) policy.Keys {
 		return policy.Keys{
@@ -55,7 +56,7 @@ func TestThePoliciesReachNothingForeign(t *testing.T) {
 	for what, r := range map[string]policy.Request{
 		"the owner's node":   {Action: own.Action, Resource: instance, Context: tagged("labs", "vms")},
 		"another cluster's":  {Action: own.Action, Resource: instance, Context: tagged("shop", "shakedown-a")},
-		"another region's":   {Action: own.Action, Resource: strings.Replace(instance, "north", "x", 1), Context: own.Context},
+		"another region's":   {Action: own.Action, Resource: elsewhere, Context: own.Context},
 		"another role":       {Action: "iam:PassRole", Resource: china.KarpenterRole},
 		"somebody's network": {Action: "ec2:DeleteNetworkAcl", Resource: china.ARN("ec2", "network-acl/acl-1")[0]},
 		"somebody's template": {

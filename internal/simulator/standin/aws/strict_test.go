@@ -111,8 +111,8 @@ func TestRequestsBeyondTheModelsAndQuotasAreRefused(t *testing.T) {
 	for key, code := range map[string]string{
 		"a": "", "aws:a": "InvalidParameterValue", strings.Repeat("a", 129): "InvalidParameterValue",
 	} {
-		g.Expect(codeOf(client.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key}}}))).
-			To(Equal(code))
+		tagging := &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key}}}
+		g.Expect(codeOf(client.CreateTags(ctx, tagging))).To(Equal(code))
 	}
 	g.Expect(codeOf(sqs.NewFromConfig(config).ReceiveMessage(ctx,
 		&sqs.ReceiveMessageInput{QueueUrl: new(aws.QueueName), WaitTimeSeconds: 21}))).To(Equal("InvalidParameterValue"))
