@@ -4,7 +4,7 @@ kind: Role
 metadata: {name: shakedown-controllers, namespace: kube-system}
 rules:
   - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [karpenter]}
-  - {apiGroups: [apps], verbs: [patch], resources: [deployments], resourceNames: [kube-ovn-controller]}
+  - {apiGroups: [apps], verbs: [patch], resources: [deployments, deployments/scale], resourceNames: [kube-ovn-controller]}
   - {apiGroups: [apps], verbs: [patch], resources: [daemonsets], resourceNames: [kube-ovn-cni]}
   # A remedy has `kubectl rollout undo`.
   - {apiGroups: [apps], verbs: [list], resources: [replicasets]}

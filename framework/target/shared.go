@@ -81,6 +81,8 @@ const (
 	KarpenterDeployment SharedState = "Karpenter's Deployment"
 	AllPools            SharedState = "the cluster's NodePools"
 	DiskWorkers         SharedState = "where CDI runs its pods"
+	// FrequencyHint is for a spec in which a node of its own must set the frequency, as it then does for every VM.
+	FrequencyHint SharedState = "the node from which VMs take their TSC frequency"
 	// AllProvisioning is at risk from a broken overlay of the spec's own, or a NodeClaim that cannot launch.
 	AllProvisioning SharedState = "what Karpenter plans with"
 

@@ -231,7 +231,7 @@ var _ = Describe("draining:", drills, func() {
 	})
 
 	It("A Windows VM takes its frequency from the node that it is leaving, and sticks [drill-frequency-of-dying-node]",
-		windows, Changes(target.KubeVirtSettings), func(ctx SpecContext) {
+		windows, Changes(target.KubeVirtSettings, target.FrequencyHint), func(ctx SpecContext) {
 			vm.UnpinFrequency(ctx, f)
 			vmi, node := boot(ctx, fixtures.WindowsVM("windows-0", fixtures.On(nodepool.ForVMs(ctx, f).Placement)))
 			vm.RequireFrequency(f, kube.NeedsTSCFrequency(&vmi.Spec))

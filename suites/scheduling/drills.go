@@ -101,7 +101,7 @@ var _ = Describe("TSC frequencies:", drills, Needs(WindowsPreference), Changes(t
 		})
 
 	It("Preflight foresees the TSC stall, and its fix goes in under running VMs [drill-preflight-fix]",
-		func(ctx SpecContext) {
+		Changes(target.FrequencyHint), func(ctx SpecContext) {
 			resident = vm.Run(ctx, f, fixtures.WindowsVM("resident", fixtures.On(pools.Placement)))
 			vm.RequireFrequency(f, kube.NeedsTSCFrequency(&resident.Spec))
 
@@ -137,7 +137,7 @@ var _ = Describe("TSC frequencies:", drills, Needs(WindowsPreference), Changes(t
 			cure(ctx, finding.StepCompanionPool)
 		})
 
-	DescribeTable("the next node of the type", func(ctx SpecContext, pinned bool) {
+	DescribeTable("the next node of the type", Changes(target.FrequencyHint), func(ctx SpecContext, pinned bool) {
 		hertz := plant(ctx)
 		found := drill.Expect(ctx, f, windows, finding.TSCFrequencyUnavailable)
 		if drill.Remedy(ctx, f, found, finding.StepCompanionPool); pinned {

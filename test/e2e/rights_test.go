@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -83,44 +82,51 @@ func TestEverySpecPassesOnSomebodysClusterWithNoRightToSpare(t *testing.T) {
 		t.Skip("`make test-cluster` runs this")
 	}
 	t.Parallel()
-	var (
-		mu      sync.Mutex
-		rulings []standin.Ruling
-		written []map[string]policy.Document
-	)
-	t.Cleanup(func() {
-		for _, policies := range written {
-			NewWithT(t).Expect(spareActions(policies, rulings)).To(ConsistOf(slices.Collect(maps.Keys(notForSpecs))))
+	all := legs()
+	rulings, written := make([][]standin.Ruling, len(all)), make([]map[string]policy.Document, len(all))
+	t.Run("with", func(t *testing.T) {
+		for i, l := range all {
+			t.Run(fmt.Sprint(cmp.Or(l.flag, "no-flag"), "-", l.part), func(t *testing.T) {
+				t.Parallel()
+				p := newBareProduction(t).onboard(strings.Fields(l.flag)...).inhabit()
+				written[i] = p.stack().policies()
+				defer func() { rulings[i] = p.rulings() }()
+				l.run(t, p)
+			})
 		}
 	})
-	for _, l := range legs() {
-		t.Run(fmt.Sprint(cmp.Or(l.flag, "no-flag"), "-", l.part), func(t *testing.T) {
-			t.Parallel()
-			flags := strings.Fields(l.flag)
-			g, p := NewWithT(t), newBareProduction(t).onboard(flags...).inhabit()
-			p.suit(l.flag)
-			before, ids := p.state(), p.runnable(append(flags, l.selection)...)
-			if l.flag != "" {
-				ids = lo.Without(ids, p.runnable(l.selection)...)
-			}
-			ids = lo.Filter(ids, func(_ string, i int) bool { return i%l.of == l.part })
-			g.Expect(ids).NotTo(BeEmpty())
-			done := p.exec(binary, p.run(append(flags, l.selection, "--focus=^("+strings.Join(ids, "|")+")$")...)...)
-			t.Log(done.stdout)
-			var asked []standin.Ruling
-			for _, line := range p.log("iam.log") {
-				asked = append(asked, decode[standin.Ruling](t, line))
-			}
-			mu.Lock()
-			rulings, written = append(rulings, asked...), append(written, p.stack().policies())
-			mu.Unlock()
-			g.Expect(done.code).To(BeZero(), done.stderr)
-			g.Expect(p.record().Specs).To(HaveEach(HaveField("Verdict", BeElementOf(reports.Passed, reports.Inapplicable))))
-			g.Expect(lo.Reject(asked, func(r standin.Ruling, _ int) bool { return r.Decision == policy.Allowed })).
-				To(BeEmpty())
-			p.expectUntouched(before)
-		})
+	var spare []string
+	for _, policies := range written {
+		spare = lo.Union(spare, spareActions(policies, slices.Concat(rulings...)))
 	}
+	NewWithT(t).Expect(spare).To(ConsistOf(slices.Collect(maps.Keys(notForSpecs))))
+}
+
+func (l leg) run(t *testing.T, p *production) {
+	t.Helper()
+	g, args := NewWithT(t), append(strings.Fields(l.flag), l.selection)
+	p.suit(l.flag)
+	before, ids := p.state(), p.runnable(args...)
+	if l.flag != "" {
+		ids = lo.Without(ids, p.runnable(l.selection)...)
+	}
+	ids = lo.Filter(ids, func(_ string, i int) bool { return i%l.of == l.part })
+	g.Expect(ids).NotTo(BeEmpty())
+	done := p.exec(binary, p.run(append(args, "--focus=^("+strings.Join(ids, "|")+")$")...)...)
+	t.Log(done.stdout)
+	g.Expect(done.code).To(BeZero(), done.stderr)
+	g.Expect(p.record().Specs).To(HaveEach(HaveField("Verdict", BeElementOf(reports.Passed, reports.Inapplicable))))
+	g.Expect(lo.Reject(p.rulings(), func(r standin.Ruling, _ int) bool { return r.Decision == policy.Allowed })).
+		To(BeEmpty())
+	p.expectUntouched(before)
+}
+
+func (p *production) rulings() (all []standin.Ruling) {
+	p.tb.Helper()
+	for _, line := range p.log("iam.log") {
+		all = append(all, decode[standin.Ruling](p.tb, line))
+	}
+	return all
 }
 
 // spareActions takes each action out of each statement in turn, and lists those without which all calls still succeed.
