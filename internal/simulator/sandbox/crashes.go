@@ -15,7 +15,9 @@ var knownCrashTrace = regexp.MustCompile(`(?m)^fatal error: concurrent map .*\n\
 	`sigs\.k8s\.io/karpenter/pkg/state/nodepoolhealth\.State\.`)
 
 // Karpenter exits on purpose when it cannot reach EC2, loses its lease or refuses its feature gates.
-var deliberateExit = regexp.MustCompile(`api connectivity check failed|leader election lost|parsing feature gates`)
+// It also does when a call at its start is throttled three times in a row.
+var deliberateExit = regexp.MustCompile(`api connectivity check failed|leader election lost|parsing feature gates|` +
+	`panic: .*exceeded maximum number of attempts.*(RequestLimitExceeded|Throttling)`)
 
 func sizeOf(path string) int64 {
 	info, err := os.Stat(path)

@@ -20,3 +20,13 @@ func TestOnlyTheKnownCrashIsExcusedAndOnlyOnce(t *testing.T) {
 	g.Expect(s.TakeRemarks()).To(HaveLen(1))
 	g.Expect(s.TakeRemarks()).To(BeEmpty())
 }
+
+func TestAKarpenterThatWasThrottledAtItsStartIsStartedAgain(t *testing.T) {
+	const gaveUp = "panic: describing instance type zone offerings, operation error EC2: DescribeInstanceTypeOfferings, " +
+		"exceeded maximum number of attempts, 3, https response error StatusCode: 503, api error "
+	for code, again := range map[string]bool{"RequestLimitExceeded": true, "InternalError": false} {
+		log := filepath.Join(t.TempDir(), "log")
+		NewWithT(t).Expect(os.WriteFile(log, []byte(gaveUp+code), 0o600)).To(Succeed())
+		NewWithT(t).Expect((&Sandbox{}).restartsAfter(log, 0)).To(Equal(again), code)
+	}
+}

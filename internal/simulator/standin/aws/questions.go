@@ -35,20 +35,15 @@ func (c *Cloud) askedByEC2(q query) (asked []question) {
 		asked = append(asked, ask("ec2:CreateTags", ec2Prefix+specification.get("ResourceType")+"/*").
 			tagged(requestTag, tagMap(specification.tags())).with("ec2:CreateAction", name))
 	}
-	// A template that is missing fails the call itself.
-	passes := func(template *launchTemplate, _ error) {
-		if template != nil && template.profile != "" {
+	// A dry run checks only the right to ask, so a role that may not be passed shows at the launch.
+	if name != "CreateFleet" || q.get("DryRun") == "true" {
+		return asked
+	}
+	for _, config := range q.items("LaunchTemplateConfigs") {
+		// A template that is missing fails the call itself.
+		if template, _ := c.templateIn(config, fleetTemplate); template != nil && template.profile != "" {
 			asked = append(asked,
 				ask("iam:PassRole", rolePrefix+template.profile).with("iam:PassedToService", "ec2.amazonaws.com"))
-		}
-	}
-	switch {
-	case name == "RunInstances":
-		passes(c.templateIn(q, runTemplate))
-	// A dry run of a fleet checks only the right to ask for one.
-	case name == "CreateFleet" && q.get("DryRun") != "true":
-		for _, config := range q.items("LaunchTemplateConfigs") {
-			passes(c.templateIn(config, fleetTemplate))
 		}
 	}
 	return asked

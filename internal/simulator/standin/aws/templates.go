@@ -38,8 +38,8 @@ func (c *Cloud) findTemplate(name, id string) (*launchTemplate, error) {
 		"The specified launch template, with template name %s, does not exist.", name+id)
 }
 
-// The fields by which CreateFleet and RunInstances name a template.
-const fleetTemplate, runTemplate = "LaunchTemplateSpecification.", "LaunchTemplate."
+// fleetTemplate is the field by which CreateFleet names a template.
+const fleetTemplate = "LaunchTemplateSpecification."
 
 func (c *Cloud) templateIn(q query, field string) (*launchTemplate, error) {
 	return c.findTemplate(q.get(field+"LaunchTemplateName"), q.get(field+"LaunchTemplateId"))
