@@ -99,6 +99,10 @@ var _ = Describe("controller:", Label("controller"), Needs(Karpenter), Changes(t
 		It("A Karpenter with less memory than its live heap launches nothing [drill-karpenter-oom]",
 			Label("drill"), func(ctx SpecContext) {
 				const nodes, pods, shareOfHeap = 5, 40, 0.9
+				// Several replicas take turns to lead and to die, and launch in between, so no pod would stay stuck.
+				if len(karpenter.Pods(ctx, f)) > 1 {
+					runReplicas(ctx, 1)
+				}
 				pools := nodepool.Copy(ctx, f, nodes+2)
 
 				By("measuring Karpenter's live heap in a small burst")

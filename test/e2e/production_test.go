@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/fis"
 	fistypes "github.com/aws/aws-sdk-go-v2/service/fis/types"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 
 	"github.com/shakedown/shakedown/internal/cloud/paged"
 	standin "github.com/shakedown/shakedown/internal/simulator/standin/aws"
@@ -161,12 +162,17 @@ func (p *production) writes() (inCluster []auditEvent, inCloud []string) {
 	return inCluster, slices.DeleteFunc(p.log("cloud.log"), reads.MatchString)
 }
 
-// expectUntouched takes the state from before the run.
-func (p *production) expectUntouched(before []string) {
+// expectUntouched takes the state from before the run, and the starts of the lines that a flag let it change.
+func (p *production) expectUntouched(before []string, consented ...string) {
 	p.tb.Helper()
-	g := NewWithT(p.tb)
-	g.Expect(withoutOrphans(p.state())).To(ConsistOf(before))
-	g.Eventually(p.state, "3m", "2s").Should(ConsistOf(before))
+	guarded := func(state []string) []string {
+		return lo.Reject(state, func(line string, _ int) bool {
+			return slices.ContainsFunc(consented, func(start string) bool { return strings.HasPrefix(line, start) })
+		})
+	}
+	g, before := NewWithT(p.tb), guarded(before)
+	g.Expect(guarded(withoutOrphans(p.state()))).To(ConsistOf(before))
+	g.Eventually(func() []string { return guarded(p.state()) }, "3m", "2s").Should(ConsistOf(before))
 	inCluster, inCloud := p.writes()
 	g.Expect(inCluster).NotTo(BeEmpty())
 	for _, write := range inCluster {

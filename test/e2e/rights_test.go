@@ -118,7 +118,9 @@ func (l leg) run(t *testing.T, p *production) {
 	g.Expect(p.record().Specs).To(HaveEach(HaveField("Verdict", BeElementOf(reports.Passed, reports.Inapplicable))))
 	g.Expect(lo.Reject(p.rulings(), func(r standin.Ruling, _ int) bool { return r.Decision == policy.Allowed })).
 		To(BeEmpty())
-	p.expectUntouched(before)
+	p.expectUntouched(before, map[string][]string{
+		"--allow-cluster-config": {"KubeVirt "}, "--allow-shared-controllers": {"Pod karpenter-", "Pod kube-ovn-"},
+	}[l.flag]...)
 }
 
 func (p *production) rulings() (all []standin.Ruling) {

@@ -8,7 +8,7 @@ budgets:
   vm-on-new-node: 2m
   devices-register: 10s
   node-removal: 2m
-  fault-lands: 3m # Two replicas of Karpenter take turns to run out of memory.
+  fault-lands: 1m
   outage: 40s
   recovery: 6m
   no-progress: 10s
