@@ -205,5 +205,6 @@ func (m *meter) predicted(report finding.Report, err error) {
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.forecast = append(forecast, completeGauge.at(lo.Ternary(err == nil && len(report.Lacks()) == 0, 1, 0)))
+	forecast = append(forecast, completeGauge.at(lo.Ternary(err == nil && len(report.Lacks()) == 0, 1, 0)))
+	m.forecast = forecast
 }

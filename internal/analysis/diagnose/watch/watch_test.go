@@ -154,7 +154,8 @@ func TestABlindWatcherKeepsItsFaultsAndCallsNothingWell(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	g.Expect(err).NotTo(HaveOccurred())
 	s := script{minute: -1, after: func(minute int) {
-		response := lo.Must(http.Get("http://" + listener.Addr().String() + "/metrics"))
+		response, err := http.Get("http://" + listener.Addr().String() + "/metrics")
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		defer response.Body.Close()
 		scrapes[minute] = string(lo.Must(io.ReadAll(response.Body)))
 	}}

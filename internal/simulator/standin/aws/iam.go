@@ -37,20 +37,31 @@ type evaluation struct {
 	EvalDecision                     policy.Decision
 }
 
+type iamOperation func(*Cloud, query) (iamResult, error)
+
 // The account knows every instance profile that it is asked for, and manages none.
-var iamOperations = map[string]func(*Cloud, query) (iamResult, error){
-	"GetCallerIdentity": func(_ *Cloud, q query) (iamResult, error) {
-		return iamResult{Arn: sessionOf(q.get(callerField)), Account: Account}, nil
-	},
-	"GetInstanceProfile": func(_ *Cloud, q query) (iamResult, error) {
+var iamOperations = map[string]iamOperation{
+	"GetCallerIdentity": always(func(q query) iamResult {
+		return iamResult{Arn: sessionOf(q.get(callerField)), Account: Account}
+	}),
+	"GetInstanceProfile": always(func(q query) iamResult {
 		name := q.get("InstanceProfileName")
-		return iamResult{Profile: &profileReply{name, profilePrefix + name, name}}, nil
-	},
+		return iamResult{Profile: &profileReply{name, profilePrefix + name, name}}
+	}),
 	"ListInstanceProfiles": doNothing, "DeleteInstanceProfile": doNothing, "RemoveRoleFromInstanceProfile": doNothing,
-	"CreateRole": createRole, "GetRole": getRole, "PutRolePolicy": putRolePolicy, "SimulatePrincipalPolicy": simulate,
+	"CreateRole": createRole, "GetRole": getRole, "PutRolePolicy": silent(putRolePolicy),
+	"SimulatePrincipalPolicy": simulate,
 }
 
-func doNothing(*Cloud, query) (iamResult, error) { return iamResult{}, nil }
+var doNothing = silent(func(*Cloud, query) error { return nil })
+
+func always(reply func(query) iamResult) iamOperation {
+	return func(_ *Cloud, q query) (iamResult, error) { return reply(q), nil }
+}
+
+func silent(change func(*Cloud, query) error) iamOperation {
+	return func(c *Cloud, q query) (iamResult, error) { return iamResult{}, change(c, q) }
+}
 
 var statusInIAM = map[string]int{
 	"AccessDenied": http.StatusForbidden, "NoSuchEntity": http.StatusNotFound,
@@ -125,14 +136,14 @@ func createRole(c *Cloud, q query) (iamResult, error) {
 	return getRole(c, q)
 }
 
-func putRolePolicy(c *Cloud, q query) (iamResult, error) {
+func putRolePolicy(c *Cloud, q query) error {
 	const longestInline = 10240
 	found, err := c.findRole(rolePrefix + q.get("RoleName"))
 	document, parseErr := parsePolicy(q.get("PolicyDocument"), longestInline)
 	if err = cmp.Or(err, parseErr); err == nil {
 		found.policies[q.get("PolicyName")] = document
 	}
-	return iamResult{}, err
+	return err
 }
 
 func parsePolicy(encoded string, longest int) (policy.Document, error) {
