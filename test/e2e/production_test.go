@@ -180,6 +180,7 @@ func (p *production) expectUntouched(before []string, consented ...string) {
 		case to.Resource == "leases":
 			g.Expect(to.Name).To(Equal("shakedown-run"))
 		case strings.HasPrefix(to.Namespace, "shakedown-"):
+		case to.Resource == "kubevirts" && slices.Contains(consented, "KubeVirt "):
 		case write.Verb == "deletecollection":
 			g.Expect(write.RequestURI).To(ContainSubstring("labelSelector=shakedown.test"))
 		default:

@@ -119,7 +119,8 @@ func (l leg) run(t *testing.T, p *production) {
 	g.Expect(lo.Reject(p.rulings(), func(r standin.Ruling, _ int) bool { return r.Decision == policy.Allowed })).
 		To(BeEmpty())
 	p.expectUntouched(before, map[string][]string{
-		"--allow-cluster-config": {"KubeVirt "}, "--allow-shared-controllers": {"Pod karpenter-", "Pod kube-ovn-"},
+		"--allow-cluster-config":     {"KubeVirt "},
+		"--allow-shared-controllers": {"Pod karpenter-", "IP karpenter-", "Pod kube-ovn-"},
 	}[l.flag]...)
 }
 
