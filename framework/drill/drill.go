@@ -192,6 +192,7 @@ func Remedy(ctx context.Context, f *framework.Framework, found finding.Finding, 
 	ginkgo.By("applying the remedy: " + text.Safe(step.Text))
 	shell(ctx, f, step.Commands...)
 	f.State.Remedied = true
+	nodepool.WaitClassesResolved(ctx, f)
 }
 
 // ApplyFix applies the files that preflight wrote, all but its alternatives.
