@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +13,8 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/yaml"
+
+	"github.com/shakedown/shakedown/framework/target/cluster"
 )
 
 // smokeJob is a Job of the chart's CronJob, under the real Job controller. The test plays its kubelet.
@@ -24,14 +26,13 @@ type smokeJob struct {
 func newSmokeJob(t *testing.T, values string) smokeJob {
 	t.Helper()
 	g, p := NewWithT(t), newProduction(t)
-	content, err := os.ReadFile(p.config)
+	config, err := cluster.ReadConfig(p.config)
 	g.Expect(err).NotTo(HaveOccurred())
-	config, caps, _ := strings.Cut(string(content), "caps:")
-	inline, err := yaml.YAMLToJSON([]byte(config))
+	config.Caps = cluster.Caps{}
+	inline, err := json.Marshal(config)
 	g.Expect(err).NotTo(HaveOccurred())
 	all := installed(t, fmt.Sprintf(
-		"smoke: {enabled: true, suspend: true, %s, config: %s, caps: %s}",
-		values, inline, strings.TrimSpace(caps)))
+		"smoke: {enabled: true, suspend: true, %s, config: %s, caps: {nodes: 12, time: 2h, dollars: 200}}", values, inline))
 	p.install(p.kubectl, all)
 
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
