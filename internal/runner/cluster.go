@@ -136,8 +136,11 @@ func (p *Plan) previewOn(
 	}
 	p.whySkipped = connected.WhySkipped
 	p.preview, notes, err = connected.Preview(ctx, specs)
-	// A real run looks for these once it has the Lease, when it knows that their run is dead.
-	if leftovers, _ := connected.Leftovers(ctx); dryRun && len(leftovers) > 0 {
+	if !dryRun {
+		// A real run looks for leftovers once it has the Lease, when it knows that their run is dead.
+		return notes, err
+	}
+	if leftovers, _ := connected.Leftovers(ctx); len(leftovers) > 0 {
 		err = errors.Join(err, fmt.Errorf("another run has %s there; if it is over, `%s` removes that",
 			text.List(leftovers), p.SweepCommand))
 	}
