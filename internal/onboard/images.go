@@ -25,9 +25,7 @@ func (s subject) Images() (all []mirrored) {
 	return all
 }
 
-// isRegistry needs a host, since a kubelet takes a first part without a dot or a port for a name on Docker Hub.
 func isRegistry(prefix string) bool {
 	host, _, _ := strings.Cut(prefix, "/")
-	return (strings.ContainsAny(host, ".:") || host == "localhost") &&
-		images.Valid(strings.TrimSuffix(prefix, "/")+"/image:1")
+	return images.IsHost(host) && images.Valid(strings.TrimSuffix(prefix, "/")+"/image:1")
 }

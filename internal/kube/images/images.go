@@ -63,10 +63,13 @@ func Valid(reference string) bool { return referenceForm.MatchString(reference) 
 
 const dockerHub = "docker.io"
 
+// IsHost reports whether a kubelet takes an image's first part for a registry, and not for a name on Docker Hub.
+func IsHost(part string) bool { return strings.ContainsAny(part, ".:") || part == "localhost" }
+
 // registryOf is the host from which an image comes.
 func registryOf(reference string) string {
 	host, _, hasPath := strings.Cut(reference, "/")
-	if !hasPath || (!strings.ContainsAny(host, ".:") && host != "localhost") {
+	if !hasPath || !IsHost(host) {
 		return dockerHub
 	}
 	return canonical(host)
