@@ -63,7 +63,7 @@ var (
 	disruptionEvent   = says("Disrupting NodeClaim:")
 	disruptionCommand = says("disrupting node(s)", "disrupting nodeclaim(s) via", "disrupting via")
 	withReplacement   = says(`"decision":"replace"`, "replace, terminating")
-	forDrift          = says(`"reason":"drifted"`, "via drift", "NodeClaim: Drift")
+	forDrift          = says(`"reason":"drifted"`, `"command":"Drifted/`, "via drift", "NodeClaim: Drift")
 	disruptedType     = says(`"instance-type":`)
 	disruptedNode     = says(" pods) ", " candidates ")
 )
@@ -102,8 +102,10 @@ func churnOf(pool string, lives []life, repeated []*observation) Match {
 		return Match{}
 	}
 	last := short[len(short)-1]
+	// No fault of a launch explains why a replacement that joined was given up.
+	roots := lo.Ternary(lo.SomeBy(short, func(l life) bool { return l.joined }), nil, LaunchFaults())
 	return Match{
-		Cause: finding.NodeChurn, Item: pool, Confidence: finding.Medium, SymptomOf: LaunchFaults(),
+		Cause: finding.NodeChurn, Item: pool, Confidence: finding.Medium, SymptomOf: roots,
 		Basis: []*observation{last.replacing, repeated[again]}, names: Names{Pool: pool},
 		Summary: fmt.Sprintf("Karpenter keeps replacing the nodes of NodePool %s for %s: %d of %d replacements were "+
 			"given up within half an hour.", pool, lo.Ternary(repeated[again].Fact.(disruption).drift, "drift", "cost"),
