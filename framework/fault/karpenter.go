@@ -35,7 +35,9 @@ func crashKarpenter(name, reason string, edit func(*corev1.Container)) Fault {
 		return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
 			return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
 				last := c.LastTerminationState.Terminated
-				return c.RestartCount > 0 && c.State.Waiting != nil && last != nil && last.Reason == reason
+				// Two ends make a loop. The pause after the second is short enough to miss.
+				twice := c.RestartCount > 1 || (c.RestartCount == 1 && c.State.Waiting != nil)
+				return twice && last != nil && last.Reason == reason
 			})
 		}), err
 	}
