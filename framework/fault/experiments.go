@@ -37,24 +37,6 @@ func (in *Injection) lastUntilUndone(longest time.Duration) string {
 	return fmt.Sprintf("PT%dM", max(1, longest/cmp.Or(in.Cloud.Minute, time.Minute)))
 }
 
-// ErrEmergencyStop means that somebody wants no more faults.
-var ErrEmergencyStop = errors.New("there was an emergency stop")
-
-// CheckSafetyLever fails unless FIS's lever is disengaged. It does nothing where FIS is not used.
-func CheckSafetyLever(ctx context.Context, cloud *target.Cloud) error {
-	if cloud == nil || cloud.FISRole == "" {
-		return nil
-	}
-	reply, err := fis.NewFromConfig(cloud.Config).GetSafetyLever(ctx, &fis.GetSafetyLeverInput{Id: new("default")})
-	if err != nil {
-		return fmt.Errorf("reading FIS's safety lever: %w", err)
-	}
-	if state := reply.SafetyLever.State; state.Status != fistypes.SafetyLeverStatusDisengaged {
-		return fmt.Errorf("%w: FIS's safety lever is %s: %s", ErrEmergencyStop, state.Status, sdk.ToString(state.Reason))
-	}
-	return nil
-}
-
 func checkExperiment(_ context.Context, in *Injection) error {
 	if !arn.IsARN(in.Cloud.FISRole) {
 		return errors.New("it needs the ARN of a role that FIS may assume")
@@ -136,7 +118,7 @@ func experimentActed(ctx context.Context, in *Injection) (bool, error) {
 	case fistypes.ExperimentStatusRunning:
 		return true, nil
 	case fistypes.ExperimentStatusStopping, fistypes.ExperimentStatusStopped, fistypes.ExperimentStatusCancelled:
-		return false, fmt.Errorf("%w: %w", ErrEmergencyStop, ended)
+		return false, fmt.Errorf("%w: %w", target.ErrEmergencyStop, ended)
 	case fistypes.ExperimentStatusCompleted:
 		if !in.lasting {
 			return true, nil

@@ -92,7 +92,7 @@ func Prepare(ctx context.Context, c Clients, fault Fault) (*Injection, error) {
 		return nil, errors.New("it needs access to AWS")
 	}
 	if fault.inject != nil {
-		if err := CheckSafetyLever(ctx, c.Cloud); err != nil {
+		if err := c.Cloud.CheckSafetyLever(ctx); err != nil {
 			return nil, err
 		}
 	}

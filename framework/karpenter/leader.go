@@ -17,6 +17,7 @@ import (
 	"github.com/shakedown/shakedown/framework/fault"
 	"github.com/shakedown/shakedown/framework/metrics/scrape"
 	"github.com/shakedown/shakedown/framework/target"
+	"github.com/shakedown/shakedown/internal/kube"
 )
 
 // Leader is the replica that provisions.
@@ -93,6 +94,5 @@ func renewedBy(lease *coordinationv1.Lease, pod *corev1.Pod) bool {
 }
 
 func setting(pod *corev1.Pod, name string) string {
-	variable, _, _ := lo.FindLastIndexOf(pod.Spec.Containers[0].Env, func(v corev1.EnvVar) bool { return v.Name == name })
-	return variable.Value
+	return kube.Variable(name, pod.Spec.Containers[0]).Value
 }

@@ -194,3 +194,13 @@ func EC2NodeClass(name string) *unstructured.Unstructured {
 	class.SetName(name)
 	return class
 }
+
+// Variable finds one in the environment of some containers. Of several of one name, the last counts.
+func Variable(name string, containers ...corev1.Container) (variable corev1.EnvVar) {
+	for _, container := range containers {
+		if last, _, found := lo.FindLastIndexOf(container.Env, func(v corev1.EnvVar) bool { return v.Name == name }); found {
+			return last
+		}
+	}
+	return variable
+}

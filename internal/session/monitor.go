@@ -39,7 +39,7 @@ func (s *Session) View(ctx context.Context) guard.View {
 // It looks on a timer, since time and cost pass without any change.
 func (s *Session) Monitor() {
 	halted := s.Shared.Halted()
-	go s.watchForStop(halted, func(ctx context.Context) error { return fault.CheckSafetyLever(ctx, s.Target.Cloud()) })
+	go s.watchForStop(halted, s.Target.Cloud().CheckSafetyLever)
 	monitor := &guard.Monitor{RunID: s.Options.RunID, Limits: s.Limits, MaxPending: s.Target.Budget(target.BudgetNewNode)}
 	for ticks := time.Tick(500 * time.Millisecond); halted.Err() == nil; <-ticks {
 		if reason := monitor.Check(s.View(halted)); reason != nil {
@@ -50,7 +50,7 @@ func (s *Session) Monitor() {
 
 // HaltOnStop ends the run if an error is an emergency stop.
 func (s *Session) HaltOnStop(err error) {
-	if s.Shared != nil && errors.Is(err, fault.ErrEmergencyStop) {
+	if s.Shared != nil && errors.Is(err, target.ErrEmergencyStop) {
 		s.Shared.Halt(fmt.Errorf("stopped, because %w", err))
 	}
 }

@@ -32,17 +32,6 @@ func tagOf(deployment *appsv1.Deployment) string {
 	return cmp.Or(tag, "unknown")
 }
 
-func variable(pod corev1.PodSpec, name string) string {
-	for _, container := range pod.Containers {
-		for _, setting := range container.Env {
-			if setting.Name == name {
-				return setting.Value
-			}
-		}
-	}
-	return ""
-}
-
 // discover reads the versions, the layout, and what a sandbox says of itself.
 func (c *Cluster) discover(ctx context.Context) error {
 	versions := c.description.Versions
@@ -56,7 +45,8 @@ func (c *Cluster) discover(ctx context.Context) error {
 	for _, deployment := range kube.Pointers(deployments.Items) {
 		switch {
 		case kube.IsKarpenter(deployment.Labels):
-			versions["karpenter"], c.name = tagOf(deployment), variable(deployment.Spec.Template.Spec, "CLUSTER_NAME")
+			versions["karpenter"] = tagOf(deployment)
+			c.name = kube.Variable("CLUSTER_NAME", deployment.Spec.Template.Spec.Containers...).Value
 			c.layout.Karpenter, c.layout.KarpenterName = deployment.Namespace, deployment.Name
 		case deployment.Name == ovn.Controller:
 			versions["kube-ovn"], c.layout.KubeOVN = tagOf(deployment), deployment.Namespace

@@ -12,7 +12,6 @@ import (
 	sdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"github.com/aws/aws-sdk-go-v2/service/fis"
-	fistypes "github.com/aws/aws-sdk-go-v2/service/fis/types"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"github.com/samber/lo"
@@ -75,10 +74,7 @@ func (c *Cluster) checkFISRole(ctx context.Context, scope policy.Scope) error {
 // checkFIS makes the calls without which a run could neither hear of an emergency stop nor clean up.
 func (c *Cluster) checkFIS(ctx context.Context) error {
 	client := fis.NewFromConfig(c.cloud.Config)
-	lever, leverErr := client.GetSafetyLever(ctx, &fis.GetSafetyLeverInput{Id: new("default")})
-	if leverErr == nil && lever.SafetyLever.State.Status != fistypes.SafetyLeverStatusDisengaged {
-		leverErr = errors.New("there was an emergency stop: FIS's safety lever is " + string(lever.SafetyLever.State.Status))
-	}
+	leverErr := c.cloud.CheckSafetyLever(ctx)
 	_, experimentsErr := client.ListExperiments(ctx, &fis.ListExperimentsInput{})
 	_, templatesErr := client.ListExperimentTemplates(ctx, &fis.ListExperimentTemplatesInput{})
 	return errors.Join(leverErr, experimentsErr, templatesErr)

@@ -113,7 +113,7 @@ func (c *Cluster) karpenterRole(ctx context.Context, service *eks.Client, cluste
 	for _, pod := range pods.Items {
 		if !kube.IsKarpenter(pod.Labels) {
 			continue
-		} else if role := variable(pod.Spec, "AWS_ROLE_ARN"); role != "" {
+		} else if role := kube.Variable("AWS_ROLE_ARN", pod.Spec.Containers...).Value; role != "" {
 			return role, nil
 		}
 		wanted := &eks.ListPodIdentityAssociationsInput{

@@ -67,12 +67,8 @@ func (c Controller) MayNest() bool {
 
 // Setting is the value of an environment variable. Of two with one name, the kubelet takes the last.
 func (c Controller) Setting(name string) (value string, known bool) {
-	for _, variable := range slices.Backward(c.Container.Env) {
-		if variable.Name == name {
-			return variable.Value, variable.ValueFrom == nil
-		}
-	}
-	return "", c.Object != nil
+	variable := kube.Variable(name, c.Container)
+	return variable.Value, variable.ValueFrom == nil && (variable.Name != "" || c.Object != nil)
 }
 
 // SettingList splits a setting at its commas.
