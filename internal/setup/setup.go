@@ -11,6 +11,7 @@ import (
 
 	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/internal/analysis/evidence"
+	"github.com/shakedown/shakedown/internal/analysis/input"
 	"github.com/shakedown/shakedown/internal/analysis/render"
 )
 
@@ -38,7 +39,7 @@ func Layers(setups, paths []string, stdin io.Reader) ([]string, io.Reader, error
 		if slices.Contains(layers, "-") {
 			return nil, nil, errors.New("a built-in setup cannot be layered with another, or with standard input")
 		}
-		layers[i], stdin = "-", bytes.NewReader(builtIn.Manifests)
+		layers[i], stdin = "-", input.Named{Name: "setup " + name, Reader: bytes.NewReader(builtIn.Manifests)}
 	}
 	return layers, stdin, nil
 }

@@ -99,7 +99,7 @@ func (r *reader) readPath(root string, stdin io.Reader) error {
 	}
 	known, neededBefore := false, r.needed
 	if r.named = root; root == "-" {
-		r.named = input.Stdin
+		r.named = input.NameOf(stdin)
 	}
 	err := input.Walk(root, stdin, func(name string, content io.Reader) error {
 		if r.strict && name != r.named && quotesManifests(name) {

@@ -40,6 +40,20 @@ var (
 // Stdin is the name under which standard input is reported.
 const Stdin = "standard input"
 
+// Named stands in for standard input, and is reported under its own name.
+type Named struct {
+	Name string
+	io.Reader
+}
+
+// NameOf is the name of what is read for "-".
+func NameOf(stdin io.Reader) string {
+	if named, ok := stdin.(Named); ok {
+		return named.Name
+	}
+	return Stdin
+}
+
 type walker struct {
 	read func(name string, content io.Reader) error
 	skip func(name string, why error)
@@ -57,7 +71,7 @@ func Walk(
 ) error {
 	w := &walker{read: read, skip: skip}
 	if root == "-" {
-		_ = w.settle(Stdin, w.stream(Stdin, &counter{source: stdin, count: w.countStored}, 0))
+		_ = w.settle(NameOf(stdin), w.stream(NameOf(stdin), &counter{source: stdin, count: w.countStored}, 0))
 		return nil
 	}
 	info, err := os.Stat(root)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/shakedown/shakedown/framework/finding"
 	"github.com/shakedown/shakedown/internal/analysis/evidence"
+	"github.com/shakedown/shakedown/internal/analysis/input"
 	"github.com/shakedown/shakedown/internal/analysis/render/manifest"
 )
 
@@ -107,7 +108,10 @@ func Read(paths []string, stdin io.Reader, options Options) ([]Cluster, error) {
 	}
 	// Each cluster reads standard input from its start.
 	var piped bytes.Buffer
-	replay := func() io.Reader { return io.MultiReader(bytes.NewReader(piped.Bytes()), io.TeeReader(stdin, &piped)) }
+	replay := func() io.Reader {
+		again := io.MultiReader(bytes.NewReader(piped.Bytes()), io.TeeReader(stdin, &piped))
+		return input.Named{Name: input.NameOf(stdin), Reader: again}
+	}
 	clusters := make([]Cluster, len(groups))
 	var all sync.WaitGroup
 	for i, g := range groups {
