@@ -22,6 +22,7 @@ type Run struct {
 	Seed          int64     `json:"seed"`
 	Filter        string    `json:"filter"`
 	Focus         string    `json:"focus,omitempty"`
+	Shard         Shard     `json:"shard,omitzero"`
 	// Partial is set when the run ended before all selected specs had. Error then says why.
 	Partial bool   `json:"partial"`
 	Error   string `json:"error,omitempty"`
@@ -32,6 +33,15 @@ type Run struct {
 	Workloads []Workload `json:"workloads,omitempty"`
 	// Flags are those of `shakedown run` that repeat this run's conditions.
 	Flags []string `json:"flags,omitempty"`
+}
+
+// Shard says which part of the selected specs a run had. The zero value is all of them.
+type Shard struct {
+	// Index counts from 1.
+	Index int `json:"index"`
+	Of    int `json:"of"`
+	// Division is equal for shards that add up to one run.
+	Division string `json:"division"`
 }
 
 // Setup identifies the configuration under test.

@@ -14,6 +14,8 @@ const (
 	recordFile = "run.json"
 	junitFile  = "junit.xml"
 	pageFile   = "report.html"
+	// Each shard has a spec.
+	mostShards = 10_000
 )
 
 // Save writes run.json, junit.xml and report.html.
@@ -126,6 +128,9 @@ func load(dir string) (*Run, error) {
 		run.Target.StandIns == nil || run.Setup.Name == "" {
 		return nil, fmt.Errorf("%s is damaged: it lacks its schemaVersion, partial, specs, target, standIns or setup",
 			recordFile)
+	}
+	if shard := run.Shard; shard != (Shard{}) && (shard.Index < 1 || shard.Index > shard.Of || shard.Of > mostShards) {
+		return nil, fmt.Errorf("%s is damaged: there is no shard %d/%d", recordFile, shard.Index, shard.Of)
 	}
 	run.Partial = *whole.Partial
 	ids := map[string]bool{"": true}

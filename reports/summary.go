@@ -111,6 +111,9 @@ func (r *Run) Summary(dir string) string {
 		out.WriteString(text.Wrap("Stand-ins: ", strings.Join(r.Target.StandIns, ", ")))
 	}
 	fmt.Fprintf(&out, "Setup:     %s, seed %d\n", r.Setup.Name, r.Seed)
+	if r.Shard.Of > 0 {
+		fmt.Fprintf(&out, "Shard:     %d of %d; `shakedown signoff` joins them\n", r.Shard.Index, r.Shard.Of)
+	}
 	for _, workload := range r.Workloads {
 		fmt.Fprintf(&out, "Workload:  %s\n", workload.Name)
 	}

@@ -72,6 +72,9 @@ func Decide(stored []reports.Stored, policy Policy, catalogue Catalogue, now tim
 	if d.columns == nil {
 		d.refuse("No run counts.")
 	}
+	for _, c := range d.columns {
+		d.requireShards(c)
+	}
 	d.fillCells()
 	d.describeScope()
 	d.matrix.SignedOff = len(d.matrix.Refusals) == 0

@@ -79,6 +79,17 @@ func TestTheGate(t *testing.T) {
 	onKind := func(change func(matrix)) func(matrix) {
 		return func(m matrix) { m["new"].Target.Name = "kind"; change(m) }
 	}
+	// The policy needs only the first shard's spec.
+	halves := func(change func(second *reports.Run)) func(matrix) {
+		return func(m matrix) {
+			m["second"] = leg("v1.14.1")
+			for i, run := range []*reports.Run{m["new"], m["second"]} {
+				run.Specs, run.Filter, run.Shard = run.Specs[i:i+1], "lifecycle", reports.Shard{Index: i + 1, Of: 2, Division: "a"}
+			}
+			change(m["second"])
+		}
+	}
+	const first, lost = "labelFilter: smoke\n", `1 shard missing of the run of "lifecycle" on sandbox: 2/2`
 	for name, c := range map[string]struct {
 		policy   string
 		change   func(matrix)
@@ -94,11 +105,18 @@ func TestTheGate(t *testing.T) {
 		"a leg is partial": {waiver + "expires: 2030-01-01}]", func(m matrix) {
 			m["new"].Partial = true
 		}, "Refused", "partial"},
-		"a skip":                 {"", verdict(reports.Skipped), "Refused", "skipped: stop"},
-		"no conclusion":          {"", verdict(reports.Inconclusive), "Refused", "inconclusive: stop"},
-		"an unknown verdict":     {"", verdict("fine"), "Refused", "unknown verdict"},
-		"an inapplicable spec":   {"", verdict(reports.Inapplicable), "Signed off on stand-ins", ""},
-		"a failure not required": {"labelFilter: smoke", stalls, "Refused", "stop (tsc-frequency-unavailable)"},
+		"all shards":    {"", halves(func(*reports.Run) {}), "Signed off on stand-ins", ""},
+		"a shard twice": {first, halves(func(r *reports.Run) { r.Shard.Index = 1 }), "Refused", lost},
+		"a shard of another division": {first, halves(func(r *reports.Run) { r.Shard.Division = "b" }), "Refused",
+			"the same release"},
+		"a shard on another target": {first + "targets: [sandbox, kind]",
+			halves(func(r *reports.Run) { r.Target.Name = "kind" }), "Refused", lost},
+		"a shard beyond the last": {first, halves(func(r *reports.Run) { r.Shard.Index = 3 }), "Refused", "no shard 3/2"},
+		"a skip":                  {"", verdict(reports.Skipped), "Refused", "skipped: stop"},
+		"no conclusion":           {"", verdict(reports.Inconclusive), "Refused", "inconclusive: stop"},
+		"an unknown verdict":      {"", verdict("fine"), "Refused", "unknown verdict"},
+		"an inapplicable spec":    {"", verdict(reports.Inapplicable), "Signed off on stand-ins", ""},
+		"a failure not required":  {"labelFilter: smoke", stalls, "Refused", "stop (tsc-frequency-unavailable)"},
 		"a second try": {"", func(m matrix) {
 			stalls(m)
 			m["retry"] = leg("v1.14.1")
