@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Writes a release into dist: release.sh VERSION OS/ARCH...
-# That is an archive for each platform and, where GITHUB_REPOSITORY says whose it is, the krew plugin and the chart.
+# That is an archive and a sandbox's programs for each platform and, where GITHUB_REPOSITORY says whose it is,
+# the krew plugin and the chart.
 set -euo pipefail
 declare -r version=$1
 shift
@@ -16,6 +17,7 @@ find "$work/common/deploy" -name '*.go' -delete
 declare -r krew=dist/shakedown.yaml
 if [[ -n $repository ]]; then
   go run ./hack/stamp "$work/common/deploy" "$image" "$version" dist
+  LDFLAGS+=" -X $(go list -m)/internal/simulator/upstream.releaseURL=https://github.com/$repository/releases/download/$version"
   cat >"$krew" <<END
 apiVersion: krew.googlecontainertools.github.com/v1alpha2
 kind: Plugin
@@ -31,7 +33,7 @@ spec:
   platforms:
 END
 else
-  echo "without GITHUB_REPOSITORY=OWNER/NAME there is no image to point at, so this makes only the archives" >&2
+  echo "without GITHUB_REPOSITORY=OWNER/NAME there is no image to point at, so this makes only the archives and the programs" >&2
 fi
 
 for platform in "$@"; do
@@ -55,5 +57,6 @@ for platform in "$@"; do
       bin: shakedown
 END
 done
+go run ./hack/programs dist "$@"
 (cd dist && shasum -a 256 -- *) >"$work/checksums.txt"
 mv "$work/checksums.txt" dist

@@ -8,7 +8,7 @@ jobs:
   release:
     needs: matrix
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 180
     permissions: {contents: write, packages: write}
     steps:
       - uses: actions/checkout@v5

@@ -28,7 +28,10 @@ func TestMain(m *testing.M) {
 // Compiling for a platform takes minutes, so a program here is a script that names its own.
 const (
 	fakeGo = `#!/bin/sh
+[ "$1" = list ] && exec echo module
+[ "$2" = ./hack/programs ] && shift 2 && exec echo "$*" >"$1/programs.txt"
 [ "$1" = run ] && shift 2 && AS_STAMP=1 exec "$STAMP" "$@"
+echo "$*" >built
 while [ "$1" != -o ]; do shift; done
 printf '#!/bin/sh\necho %s\n' "$GOOS/$GOARCH" >"$2" && chmod +x "$2"
 `
@@ -79,6 +82,9 @@ func TestAReleaseIsNamedAfterItsRepository(t *testing.T) {
 	c.Expect(c.run("tar xf dist/" + archive + ".*; cd " + archive + "; ./kubectl-shakedown; cat deploy/watch.yaml")).
 		To(And(HavePrefix("darwin/arm64\n"), ContainSubstring("image: "+image+":v1.2.3\n")))
 	c.Expect(c.run("cat deploy/watch.yaml")).NotTo(ContainSubstring(image), "The checkout was changed.")
+	c.Expect(c.run("cat built dist/programs.txt dist/checksums.txt")).To(And(
+		ContainSubstring("upstream.releaseURL=https://github.com/Acme/VM-Checks/releases/download/v1.2.3 "),
+		ContainSubstring("dist linux/amd64 linux/arm64 darwin/arm64\n"), ContainSubstring("  programs.txt\n")))
 
 	pushes, err := c.run("hack/release-image.sh v1.2.3")
 	c.Expect(strings.Split(strings.TrimSpace(pushes), "\n"), err).To(HaveExactElements(
@@ -132,7 +138,7 @@ func TestTheChartPointsAtTheReleasedImage(t *testing.T) {
 func TestNothingIsReleasedUnderANameThatIsWrong(t *testing.T) {
 	c := newCheckout(t, "")
 	c.Expect(c.run("hack/release.sh 267b203-dirty linux/amd64 2>/dev/null; ls dist")).
-		To(Equal("checksums.txt\nshakedown_267b203-dirty_linux_amd64.tar.gz\n"))
+		To(Equal("checksums.txt\nprograms.txt\nshakedown_267b203-dirty_linux_amd64.tar.gz\n"))
 	c.Expect(c.run("hack/release-image.sh v1.2.3")).Error().To(MatchError(ContainSubstring("GITHUB_REPOSITORY must")))
 	for repository, cause := range map[string]string{
 		"Shakedown/shakedown": "somebody else's", "acme": "OWNER/NAME", "a/b: c": "OWNER/NAME", "a/.b": "would not take",

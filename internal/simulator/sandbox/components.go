@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -44,7 +45,8 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 	command.Dir, command.Stdout, command.Stderr = s.dir, log, log
 	// Nothing is inherited, so the user's cloud credentials and proxies stay out.
 	command.Env = append([]string{"HOME=" + s.dir, "TMPDIR=" + s.path("tmp")}, c.env...)
-	command.Env = append(command.Env, "GOGC="+strconv.Itoa(s.Burst.collectorPercent(c.program)))
+	command.Env = append(command.Env, "GOGC="+strconv.Itoa(s.Burst.collectorPercent(c.program)),
+		"GOMAXPROCS="+strconv.Itoa(runtime.GOMAXPROCS(0)))
 	var running *process.Process
 	if c.wildcardPorts == nil {
 		running, err = s.group.Start(command)

@@ -39,11 +39,14 @@ type Options struct {
 	Kind *Kind
 	// Throttle is the share of all calls that the cloud refuses for their rate.
 	Throttle float64
+	// WithoutKubectl and WithoutKubeVirt leave out what no spec of a run needs.
+	WithoutKubectl, WithoutKubeVirt bool
 }
 
 func (o Options) request() upstream.Request {
 	return upstream.Request{
 		Karpenter: o.Karpenter, KubeVirt: o.KubeVirt, Overrides: o.Programs, HasControlPlane: o.Kind != nil,
+		WithoutKubectl: o.WithoutKubectl, WithoutKubeVirt: o.WithoutKubeVirt,
 	}
 }
 
@@ -144,7 +147,7 @@ func (c *Config) Describe() target.Description {
 	return target.Description{
 		Name: name, Cluster: cluster, Versions: maps.Clone(c.Programs.Versions),
 		StandIns: slices.Concat([]string{
-			"kubelet (with kwok)", "EC2", "FIS", "SQS", "IAM", "EKS", "cloud-controller-manager", "EBS CSI driver",
+			"kubelet", "EC2", "FIS", "SQS", "IAM", "EKS", "cloud-controller-manager", "EBS CSI driver",
 			"virt-handler", target.StandInLauncher,
 		}, c.KubeOVN.standIns(), []string{"Multus", "CDI"}),
 	}

@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"strconv"
@@ -15,7 +14,6 @@ import (
 	"github.com/shakedown/shakedown/internal/kube"
 	"github.com/shakedown/shakedown/internal/process"
 	"github.com/shakedown/shakedown/internal/simulator/kindnode"
-	"github.com/shakedown/shakedown/internal/simulator/standin/kubelet"
 	"github.com/shakedown/shakedown/internal/simulator/upstream"
 )
 
@@ -37,7 +35,8 @@ func (s controlPlane) startAPIServer(ctx context.Context) error {
 		"--data-dir=" + s.path("etcd"), "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls=" + etcd, "--advertise-client-urls=" + etcd,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer,
-		"--heartbeat-interval=20", "--election-timeout=100",
+		"--heartbeat-interval=50", "--election-timeout=250", "--backend-batch-interval=5s",
+		"--quota-backend-bytes=" + strconv.Itoa(8<<30),
 	}}); err != nil {
 		return err
 	}
@@ -64,7 +63,10 @@ func (s controlPlane) startAPIServer(ctx context.Context) error {
 		"--kubelet-client-certificate=" + cert, "--kubelet-client-key=" + key,
 		"--kubelet-certificate-authority=" + ca, "--kubelet-preferred-address-types=InternalIP",
 		"--authorization-mode=RBAC", "--allow-privileged", "--disable-admission-plugins=ServiceAccount",
-		"--enable-priority-and-fairness=false", "--event-ttl=10m", s.featureGates(),
+		"--enable-priority-and-fairness=false", "--event-ttl=10m",
+		// These would go through etcd for every kind, to feed metrics and the fairness that is off.
+		"--etcd-count-metric-poll-period=0", "--etcd-db-metric-poll-interval=0",
+		s.featureGates("SizeBasedListCostEstimate=false", "DetectCacheInconsistency=false"),
 	}, audit...)}
 	// SIGHUP is how one tries what an outage of the API server does to its clients.
 	server.expectedToEnd = func(code int) bool {
@@ -93,16 +95,9 @@ func (s controlPlane) connect(ctx context.Context) error {
 	return err
 }
 
-func (s controlPlane) startControlPlane(ctx context.Context) error {
-	if err := os.WriteFile(s.path("kwok.yaml"), kubelet.KwokStages, 0o600); err != nil {
-		return err
-	}
-	lease, _, _ := s.Burst.heartbeat()
-	if err := s.startAsClient(upstream.Kwok,
-		"--config="+s.path("kwok.yaml"), "--manage-nodes-with-label-selector="+kubelet.KwokSelector,
-		fmt.Sprint("--node-lease-duration-seconds=", lease.Seconds()),
-	); err != nil || s.kind != nil {
-		return err
+func (s controlPlane) startScheduler(ctx context.Context) error {
+	if s.kind != nil {
+		return nil
 	}
 	scheduler, err := s.schedulerArgs()
 	if err := errors.Join(err, s.refuseSchedulerEvents(ctx)); err != nil {

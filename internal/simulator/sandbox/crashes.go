@@ -41,7 +41,7 @@ func (s *Sandbox) restartsAfter(log string, from int64) bool {
 // TakeRemarks returns what has happened since it was last called that a report should mention.
 func (s *Sandbox) TakeRemarks() []string {
 	remarks := slices.Repeat([]string{knownCrash}, int(s.knownCrashes.Swap(0)))
-	if !s.Burst.hasVMStack() {
+	if !s.Burst.HasVMStack() {
 		remarks = append(remarks, "It ran without KubeVirt and kube-ovn.")
 	}
 	if exposure := s.exposure.Load(); exposure != nil {

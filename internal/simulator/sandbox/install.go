@@ -13,7 +13,6 @@ import (
 	"strings"
 	"text/template"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -107,7 +106,7 @@ func (s installer) installCRDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.Burst.hasVMStack() {
+	if s.Burst.HasVMStack() {
 		virtualization, readErr := readManifests(s.firstRelease().KubeVirtManifests)
 		network, decodeErr := s.KubeOVN.manifests()
 		disks, disksErr := kube.DecodeManifests(cdi.Manifests)
@@ -117,11 +116,7 @@ func (s installer) installCRDs(ctx context.Context) error {
 		s.kubeVirtAPI = virtualization.ofKind(virtAPIKinds...)
 		all = slices.Concat(all, virtualization.ofKind("CustomResourceDefinition"), network, disks)
 	}
-	group, installing := errgroup.WithContext(ctx)
-	for _, crd := range all.ofKind("CustomResourceDefinition") {
-		group.Go(func() error { return s.createAndAwait(installing, manifests{crd}, "Established") })
-	}
-	if err := group.Wait(); err != nil {
+	if err := s.createCRDs(ctx, all.ofKind("CustomResourceDefinition")); err != nil {
 		return err
 	}
 	err = controlPlane(s).startControllerManager()
@@ -139,7 +134,7 @@ func (s installer) controllerManifests(release *upstream.Programs) (manifests, e
 		Settings              map[string]string
 	}{
 		string(s.authority.CertPEM), chartVersion(release), string(release.KubeVirt),
-		aws.Region, aws.ClusterName, s.apiServerURL(), s.KarpenterMemory.String(), s.Burst.hasVMStack(), s.Burst.tuned(),
+		aws.Region, aws.ClusterName, s.apiServerURL(), s.KarpenterMemory.String(), s.Burst.HasVMStack(), s.Burst.tuned(),
 		labels.Merge(labels.Set{"INTERRUPTION_QUEUE": aws.QueueName, "FEATURE_GATES": "NodeOverlay=true"}, s.Setup.Settings),
 	}); err != nil {
 		return nil, err
@@ -171,7 +166,7 @@ func (s installer) startControllers(ctx context.Context) error {
 			return fmt.Errorf("%s is not ready: %w%s", object.GetName(), err, s.describePods(object))
 		}
 	}
-	if !s.Burst.hasVMStack() {
+	if !s.Burst.HasVMStack() {
 		return nil
 	}
 	return s.registerVirtAPI(ctx)
@@ -210,7 +205,7 @@ func (s installer) applySetup(ctx context.Context) error {
 	if err := s.createOverlays(ctx); err != nil {
 		return err
 	}
-	if s.Burst.hasVMStack() {
+	if s.Burst.HasVMStack() {
 		forVMs := s.setup.ofKind("VirtualMachineClusterPreference", "VirtualMachineClusterInstancetype")
 		if err := s.create(ctx, forVMs); err != nil {
 			return err

@@ -144,7 +144,7 @@ var kubeOVNKinds = map[string]string{
 // startOVNDatabases serves both from one process. Nothing reads them but the controller.
 func (s controlPlane) startOVNDatabases(ctx context.Context) (err error) {
 	k := s.KubeOVN
-	if k == nil || !s.Burst.hasVMStack() {
+	if k == nil || !s.Burst.HasVMStack() {
 		return nil
 	}
 	north, south := s.path("ovn-nb.db"), s.path("ovn-sb.db")

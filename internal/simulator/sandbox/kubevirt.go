@@ -22,7 +22,7 @@ import (
 
 // createKubeVirt makes the object that holds KubeVirt's settings, and marks it as virt-operator would.
 func (s installer) createKubeVirt(ctx context.Context) error {
-	if !s.Burst.hasVMStack() {
+	if !s.Burst.HasVMStack() {
 		return nil
 	}
 	settings := &virtv1.KubeVirt{}

@@ -92,7 +92,7 @@ func (c *Config) Start(ctx context.Context) (*Sandbox, error) {
 		{"writing its credentials", s.writeCredentials},
 		{"starting the API server", plane.startAPIServer},
 		{"connecting", plane.connect},
-		{"starting the control plane", plane.startControlPlane},
+		{"starting the scheduler", plane.startScheduler},
 		{"starting OVN's databases", plane.startOVNDatabases},
 		{"installing the CRDs", install.installCRDs},
 		{"starting the stand-ins", standIns{s}.startStandIns},

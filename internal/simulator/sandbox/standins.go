@@ -63,13 +63,14 @@ func (s standIns) startStandIns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := kubelet.New(s.ctx, mgr, s.ports.kubelet)
+	lease, _, _ := s.Burst.heartbeat()
+	nodes, err := kubelet.New(s.ctx, mgr, s.ports.kubelet, lease)
 	if err != nil {
 		return err
 	}
 	s.nodes, s.runtime = nodes, newControllerRuntime(s.Sandbox)
 	nodes.AddRuntime(s.runtime)
-	if s.Burst.hasVMStack() {
+	if s.Burst.HasVMStack() {
 		if err := errors.Join(s.addVMStack(mgr), csi.Add(mgr, nodes), csi.Install(ctx, s.client)); err != nil {
 			return err
 		}
@@ -79,6 +80,9 @@ func (s standIns) startStandIns(ctx context.Context) error {
 		Machines: instances(s), Offers: s.Setup.Offers, FamilyWithoutQuota: s.Cloud().FamilyWithoutQuota,
 		KubernetesVersion: semver.MajorMinor(upstream.KubernetesVersion)[1:], ClusterEndpoint: s.apiServerURL(),
 		Throttled: max(s.Throttle, leastThrottled), KarpenterThrottled: s.Throttle,
+	}
+	if s.Burst.RealCloud {
+		options.RealPace, options.Offers = true, nil
 	}
 	if s.Audited {
 		for name, into := range map[string]*io.Writer{"cloud.log": &options.CallLog, "iam.log": &options.RightsLog} {
@@ -170,7 +174,7 @@ func (i instances) Booted(instance aws.Instance, canPullImages bool) {
 
 func (s *Sandbox) join(machine kubelet.Machine) {
 	machine.Region, machine.KubeletVersion = aws.Region, upstream.KubernetesVersion
-	machine.HasOwnNetwork = !s.Burst.hasVMStack() && !machine.CannotPull
+	machine.HasOwnNetwork = !s.Burst.HasVMStack() && !machine.CannotPull
 	s.nodes.Join(machine)
 }
 

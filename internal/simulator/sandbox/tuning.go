@@ -23,20 +23,21 @@ type Burst struct {
 	Nodes, Pods int
 	// VMs keeps KubeVirt and kube-ovn, whose work on plain pods would drown Karpenter's.
 	VMs bool
+	// RealCloud has every instance type, and takes the time that EC2 does.
+	RealCloud bool
 }
 
 func (b Burst) tuned() bool { return b.Pods > 0 }
 
-func (b Burst) hasVMStack() bool { return !b.tuned() || b.VMs }
+func (b Burst) HasVMStack() bool { return !b.tuned() || b.VMs }
 
-// collectorPercent spends memory to save CPU, except in Karpenter, whose figures matter, and in kwok,
-// which counts as ours.
+// collectorPercent spends memory to save CPU, except in Karpenter, whose figures matter.
 func (b Burst) collectorPercent(program upstream.Program) int {
 	switch {
-	case program == upstream.Karpenter, program == upstream.Kwok:
+	case program == upstream.Karpenter:
 		return 100
-	case b.tuned():
-		return 500
+	case program == upstream.APIServer, program == upstream.VirtAPI, b.tuned():
+		return 200
 	}
 	return 300
 }
@@ -54,7 +55,7 @@ func (b Burst) collectOwnGarbageSooner(ctx context.Context) {
 // Most writes of a burst are to those.
 func (b Burst) standInCache() cache.Options {
 	options := cache.Options{DefaultTransform: cache.TransformStripManagedFields()}
-	if !b.hasVMStack() {
+	if !b.HasVMStack() {
 		options.ByObject = map[client.Object]cache.ByObject{
 			&corev1.Pod{}: {Field: fields.OneTermNotEqualSelector("spec.nodeName", "")},
 		}
@@ -62,7 +63,7 @@ func (b Burst) standInCache() cache.Options {
 	return options
 }
 
-// heartbeat is a node's lease, which kwok renews four times as often, and how long the control plane waits for
+// heartbeat is a node's lease, which is renewed four times as often, and how long the control plane waits for
 // it and between looks.
 func (b Burst) heartbeat() (lease, grace, period time.Duration) {
 	if b.tuned() {

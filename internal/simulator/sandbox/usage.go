@@ -74,7 +74,7 @@ func (s *Sandbox) Usage() map[string]target.Usage {
 		sum := all[string(a.program)]
 		all[string(a.program)] = target.Usage{
 			CPUSeconds: sum.CPUSeconds + a.last.CPUSeconds, ResidentMiB: sum.ResidentMiB + a.last.ResidentMiB,
-			PeakMiB: max(sum.PeakMiB, a.last.PeakMiB), Suite: a.program == upstream.Kwok,
+			PeakMiB: max(sum.PeakMiB, a.last.PeakMiB),
 		}
 	}
 	return all

@@ -1,14 +1,17 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,14 +36,22 @@ type cache struct {
 	root     string
 	progress io.Writer
 	programs Programs
-	// mu guards progress, and the programs that builds fill in side by side.
+	forecast buildForecast
+	// goos and goarch are the platform of the programs.
+	goos, goarch string
+	release      *release
+	// mu guards progress, the release's index, and the programs that builds fill in side by side.
 	mu sync.Mutex
 }
 
 func openCache(progress io.Writer) (*cache, error) {
 	root, err := CacheDir()
+	released, releaseErr := findRelease()
 	programs := Programs{Paths: map[Program]string{}, Versions: map[string]string{}}
-	return &cache{root: filepath.Join(root, "programs"), progress: progress, programs: programs}, err
+	return &cache{
+		root: filepath.Join(root, "programs"), progress: progress, programs: programs, goos: runtime.GOOS,
+		goarch: runtime.GOARCH, release: released,
+	}, cmp.Or(err, releaseErr)
 }
 
 func (c *cache) logLine(line string) {
@@ -73,15 +84,61 @@ func (p pin) manifestsProduct() product {
 	}}
 }
 
-// ensure returns the path of a pin's product, which it makes unless it is cached.
+func (p pin) products() (all []product) {
+	for _, program := range slices.Sorted(maps.Keys(p.packages)) {
+		all = append(all, p.programProduct(program))
+	}
+	if p.manifests != nil {
+		all = append(all, p.manifestsProduct())
+	}
+	return all
+}
+
+func (c *cache) folderOf(p pin, goMod, goSum []byte) string {
+	key := sha256.Sum256(fmt.Append(nil, goMod, goSum, p.ldflags, buildFlags, c.goos, c.goarch))
+	return filepath.Join(c.root, fmt.Sprintf("%s-%x", p.name, key[:6]))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// releasedChecksum is empty for a file that has to be built.
+func (c *cache) releasedChecksum(ctx context.Context, path string) string {
+	if c.release == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	checksum, err := c.release.checksumOf(ctx, assetOf(path))
+	if err != nil {
+		fmt.Fprintf(c.progress, "%s cannot be downloaded: %v\n", filepath.Base(path), err)
+	}
+	return checksum
+}
+
+// ensure returns the path of a pin's product, which it downloads or builds unless it is cached.
 func (c *cache) ensure(ctx context.Context, p pin, wanted product) (string, error) {
 	goMod, goSum, err := c.moduleFiles(ctx, p)
 	if err != nil {
 		return "", err
 	}
-	key := sha256.Sum256(fmt.Append(nil, goMod, goSum, p.ldflags, buildFlags, runtime.GOOS, runtime.GOARCH))
-	path := filepath.Join(c.root, fmt.Sprintf("%s-%x", p.name, key[:6]), wanted.name)
-	return path, c.produce(ctx, path, wanted.name+" ("+p.title+")", false, func(j *job, output string) error {
+	path, title := filepath.Join(c.folderOf(p, goMod, goSum), wanted.name), wanted.name+" ("+p.title+")"
+	if exists(path) {
+		return path, nil
+	}
+	defer c.forecast.end(Program(wanted.name))
+	if checksum := c.releasedChecksum(ctx, path); checksum != "" {
+		err := c.produce(ctx, path, "downloading "+title, false, func(_ *job, output string) error {
+			return c.release.download(ctx, assetOf(path), checksum, output)
+		})
+		if err != nil {
+			err = fmt.Errorf("%w; with SHAKEDOWN_RELEASE=none it is built instead", err)
+		}
+		return path, err
+	}
+	return path, c.produce(ctx, path, "building "+title, false, func(j *job, output string) error {
 		if err := errors.Join(
 			os.WriteFile(filepath.Join(j.dir, "go.mod"), goMod, 0o600),
 			os.WriteFile(filepath.Join(j.dir, "go.sum"), goSum, 0o600),
@@ -93,21 +150,18 @@ func (c *cache) ensure(ctx context.Context, p pin, wanted product) (string, erro
 }
 
 // produce makes a file under a lock. The file appears whole or not at all.
-func (c *cache) produce(ctx context.Context, path, title string, again bool, build recipe) error {
-	cached := func() bool {
-		_, err := os.Stat(path)
-		return err == nil && !again
-	}
+func (c *cache) produce(ctx context.Context, path, doing string, again bool, build recipe) error {
+	cached := func() bool { return exists(path) && !again }
 	if cached() {
 		return nil
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return fmt.Errorf("making the cache folder (SHAKEDOWN_CACHE moves it): %w", err)
 	}
-	defer c.report(ctx, title)()
+	defer c.report(ctx, doing)()
 	lock := flock.New(path + ".lock")
 	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
-		return fmt.Errorf("waiting for another build of %s: %w", title, err)
+		return fmt.Errorf("waiting for another process that is %s: %w", doing, err)
 	}
 	defer lock.Close()
 	if cached() {
@@ -115,7 +169,7 @@ func (c *cache) produce(ctx context.Context, path, title string, again bool, bui
 	}
 	scratch, err := os.MkdirTemp(filepath.Dir(path), "build-")
 	if err != nil {
-		return fmt.Errorf("building %s: %w", title, err)
+		return fmt.Errorf("%s: %w", doing, err)
 	}
 	group, err := process.NewGroup(scratch)
 	if err != nil {
@@ -123,32 +177,13 @@ func (c *cache) produce(ctx context.Context, path, title string, again bool, bui
 	}
 	defer group.Close()
 	work := &job{ctx: ctx, group: group, dir: filepath.Join(scratch, "module"), scratch: scratch}
+	work.platform = []string{"GOOS=" + c.goos, "GOARCH=" + c.goarch}
 	output := filepath.Join(scratch, "output")
 	if err = os.Mkdir(work.dir, 0o750); err == nil {
 		err = build(work, output)
 	}
 	if err != nil {
-		return fmt.Errorf("building %s: %w", title, err)
+		return fmt.Errorf("%s: %w", doing, err)
 	}
 	return os.Rename(output, path)
-}
-
-// report announces a long step, and repeats that it is alive until stop is called.
-func (c *cache) report(ctx context.Context, title string) (stop func()) {
-	c.logLine("building " + title + "; later runs use the cache")
-	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		start, ticks := time.Now(), time.Tick(30*time.Second)
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				c.logLine(fmt.Sprintf("  still building %s, %s so far", title, time.Since(start).Round(time.Second)))
-			}
-		}
-	}()
-	return func() { cancel(); <-stopped }
 }

@@ -19,6 +19,8 @@ type job struct {
 	group   *process.Group
 	dir     string
 	scratch string
+	// platform is GOOS and GOARCH for the programs. The go command's other work is for this machine.
+	platform []string
 }
 
 // Leaving out debug information saves about a tenth of a cold build.
@@ -31,6 +33,9 @@ func (j *job) goCommand(args ...string) ([]byte, error) {
 	// A lazier collector makes the compiler about a fifth faster.
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=", "GOOS=", "GOARCH=", "GOGC=400",
 		"GOTMPDIR="+j.scratch)
+	if args[0] == "build" {
+		command.Env = append(command.Env, j.platform...)
+	}
 	running, err := j.group.Start(command)
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, errors.New("the go command is not on the PATH; it builds the upstream programs once")

@@ -60,7 +60,7 @@ func (c *cache) resolveKarpenter(ctx context.Context, choice string) error {
 	case source.checkout != "":
 		crdDir = filepath.Join(source.checkout, "pkg", "apis", "crds")
 		path = filepath.Join(c.customDir(source.checkout), string(Karpenter))
-		err = c.produce(ctx, path, "Karpenter from "+choice, true, func(j *job, output string) error {
+		err = c.produce(ctx, path, "building Karpenter from "+choice, true, func(j *job, output string) error {
 			j.dir = source.checkout
 			return j.build("./cmd/controller", "", output)
 		})
@@ -88,7 +88,8 @@ func (c *cache) resolveKarpenter(ctx context.Context, choice string) error {
 	}
 	programs.KarpenterCRDs = filepath.Join(c.customDir(crdDir), "manifests.yaml")
 	own := pin{manifests: func(*job) ([]byte, error) { return readCRDs(crdDir) }}
-	return c.produce(ctx, programs.KarpenterCRDs, "Karpenter's CRDs from "+crdDir, true, own.manifestsProduct().make)
+	return c.produce(ctx, programs.KarpenterCRDs, "reading Karpenter's CRDs from "+crdDir, true,
+		own.manifestsProduct().make)
 }
 
 func (c *cache) customDir(source string) string {

@@ -24,7 +24,9 @@ func KubeVirtSeries() []string { return []string{"v1.6", "v1.7", "v1.8", "v1.9"}
 func KubeVirtVersions() []string { return []string{"v1.6.0", "v1.7.0", "v1.8.0"} }
 
 // defaultKubeVirt is the newest pinned version that builds on this system.
-func defaultKubeVirt() string { return lo.Ternary(runtime.GOOS == "linux", "v1.8.0", "v1.7.0") }
+func defaultKubeVirt() string { return defaultKubeVirtOn(runtime.GOOS) }
+
+func defaultKubeVirtOn(goos string) string { return lo.Ternary(goos == "linux", "v1.8.0", "v1.7.0") }
 
 // ParseKubeVirt turns a choice into a tag. A series stands for its first release, and empty for the default.
 func ParseKubeVirt(choice string) (string, error) {

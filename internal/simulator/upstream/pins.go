@@ -17,7 +17,6 @@ const (
 	DefaultKarpenter  = "v1.14.1"
 	EtcdVersion       = "v3.6.4"
 	KubernetesVersion = "v1.34.4"
-	KwokVersion       = "v0.8.0"
 	KindVersion       = "v0.33.0"
 
 	karpenterModule = "github.com/aws/karpenter-provider-aws"
@@ -35,7 +34,6 @@ const (
 	ControllerManager Program = "kube-controller-manager"
 	Scheduler         Program = "kube-scheduler"
 	Kubectl           Program = "kubectl"
-	Kwok              Program = "kwok"
 	Karpenter         Program = "karpenter"
 	VirtAPI           Program = "virt-api"
 	VirtController    Program = "virt-controller"
@@ -75,7 +73,6 @@ var (
 	etcdPin = pin{
 		name: "etcd", title: "etcd " + EtcdVersion, packages: map[Program]string{Etcd: "go.etcd.io/etcd/server/v3"},
 	}
-	kwokPin = pin{name: "kwok", title: "kwok " + KwokVersion, packages: commands("sigs.k8s.io/kwok", Kwok)}
 )
 
 func karpenterPin(version string) pin {

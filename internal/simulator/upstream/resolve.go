@@ -27,6 +27,8 @@ type Request struct {
 	Overrides map[string]string
 	// HasControlPlane leaves out etcd, and all of Kubernetes but kubectl.
 	HasControlPlane bool
+	// WithoutKubectl and WithoutKubeVirt leave out what no spec of a run needs.
+	WithoutKubectl, WithoutKubeVirt bool
 }
 
 // Programs says where everything that a sandbox runs and installs can be found.
@@ -42,7 +44,7 @@ type Programs struct {
 // Validate finds a bad version or path without building anything.
 func (r Request) Validate() error {
 	names := []string{string(KubeOVNController)}
-	for _, p := range []pin{etcdPin, kubernetesPin, kwokPin, kubeVirtPin(defaultKubeVirt())} {
+	for _, p := range []pin{etcdPin, kubernetesPin, kubeVirtPin(defaultKubeVirt())} {
 		for program := range p.packages {
 			names = append(names, string(program))
 		}
@@ -101,12 +103,22 @@ func Resolve(ctx context.Context, request Request, progress io.Writer) (*Program
 	}
 	programs.KubeVirt = kube.VirtRelease(release)
 	programs.Versions = map[string]string{
-		"etcd": EtcdVersion, "kubernetes": KubernetesVersion, "kubevirt": release, "kwok": KwokVersion,
+		"etcd": EtcdVersion, "kubernetes": KubernetesVersion, "kubevirt": release,
 	}
 	etcd, kubernetes := etcdPin, kubernetesPin
 	if request.HasControlPlane {
 		etcd.packages, kubernetes.packages = nil, map[Program]string{Kubectl: kubernetes.packages[Kubectl]}
 		delete(programs.Versions, string(Etcd))
+	}
+	if request.WithoutKubectl {
+		kubernetes.packages = lo.OmitByKeys(kubernetes.packages, []Program{Kubectl})
+	}
+	if request.WithoutKubeVirt {
+		kubeVirt.packages = nil
+	}
+	store.expectBuilds(ctx, request.Overrides, etcd, kubernetes, kubeVirt)
+	if karpenter.version != "" {
+		store.expectBuilds(ctx, nil, karpenterPin(karpenter.version))
 	}
 	// etcd goes alone, so that the standard library is compiled once. After it, a second build
 	// uses the cores while the first downloads or links.
@@ -118,13 +130,14 @@ func Resolve(ctx context.Context, request Request, progress io.Writer) (*Program
 	group.Go(func() error { return store.resolvePin(ctx, kubernetes, request.Overrides) })
 	group.Go(func() error { return store.resolveKarpenter(ctx, request.Karpenter) })
 	group.Go(func() (err error) {
-		if err = store.resolvePin(ctx, kubeVirt, request.Overrides); err == nil {
+		if err = store.resolvePin(ctx, kubeVirt, request.Overrides); err == nil && !request.WithoutKubeVirt {
 			programs.KubeVirtManifests, err = store.ensure(ctx, kubeVirt, kubeVirt.manifestsProduct())
 		}
 		return err
 	})
-	group.Go(func() error { return store.resolvePin(ctx, kwokPin, request.Overrides) })
-	err = group.Wait()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
 	replaced := func(program Program) bool { return request.Overrides[string(program)] != "" && program != Kubectl }
 	for name, p := range map[string]pin{"kubernetes": kubernetes, "kubevirt": kubeVirt} {
 		// A policy that asks for a release must not be met by a mixture.
@@ -132,7 +145,19 @@ func Resolve(ctx context.Context, request Request, progress io.Writer) (*Program
 			programs.Versions[name] += "+custom"
 		}
 	}
-	return programs, err
+	return programs, nil
+}
+
+func (c *cache) expectBuilds(ctx context.Context, overrides map[string]string, all ...pin) {
+	for _, p := range all {
+		// A pin that cannot be read says so when it is built.
+		goMod, goSum, _ := c.moduleFiles(ctx, p)
+		for program := range p.packages {
+			if !exists(filepath.Join(c.folderOf(p, goMod, goSum), string(program))) && overrides[string(program)] == "" {
+				c.forecast.expect(program)
+			}
+		}
+	}
 }
 
 func (c *cache) resolvePin(ctx context.Context, p pin, overrides map[string]string) (err error) {

@@ -22,7 +22,7 @@ func (c *cache) moduleFiles(ctx context.Context, p pin) (goMod, goSum []byte, er
 	read, base := pins.ReadFile, "pins/"+p.name
 	if _, err := fs.Stat(pins, base+".mod"); err != nil {
 		read, base = os.ReadFile, filepath.Join(c.root, "unpinned", p.name)
-		if err := c.produce(ctx, base+".mod", "the list of modules for "+p.title, false, func(j *job, output string) error {
+		if err := c.produce(ctx, base+".mod", "listing the modules of "+p.title, false, func(j *job, output string) error {
 			if err := j.requireTag(p); err != nil {
 				return err
 			}

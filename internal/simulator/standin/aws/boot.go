@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/shakedown/shakedown/internal/cloud/ec2type"
 )
 
@@ -69,6 +71,8 @@ func (c *Cloud) runUserData(instance *Instance, pause time.Duration) {
 // bootTime is cut short unless it races a spot notice, which metal must lose and a virtual instance win.
 func (c *Cloud) bootTime(kind ec2type.Type) time.Duration {
 	switch racing := len(c.noticed) > 0; {
+	case c.options.RealPace:
+		return lo.Ternary(kind.Metal(), realMetalBoot, realVirtualBoot)
 	case racing && kind.Metal():
 		return c.scaled(realMetalBoot)
 	case racing:

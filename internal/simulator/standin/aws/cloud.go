@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/shakedown/shakedown/internal/cloud/ec2type"
 )
 
@@ -48,6 +50,8 @@ type Options struct {
 	// Lag is how long a new instance stays unknown to reads, and how long a change of state or an
 	// experiment's start takes.
 	Lag time.Duration
+	// RealPace gives EC2 its latency and its rate limits, and instances their real time to boot.
+	RealPace bool
 	// Offers, if set, picks the instance types that the region has.
 	Offers func(ec2type.Type) bool
 	// FamilyWithoutQuota, if set, is an instance family whose vCPU quota is zero.
@@ -74,6 +78,8 @@ type Cloud struct {
 	serial int
 	roles  map[string]*role
 	dice   *rand.Rand
+	// buckets has the tokens of each action.
+	buckets map[string]*rate.Limiter
 	// rests holds what follows each page that was sent, by its token.
 	rests map[string]rest
 	vpc
@@ -87,7 +93,7 @@ type Cloud struct {
 func New(options Options) *Cloud {
 	c := &Cloud{
 		options: options, vpc: newVPC(), noticed: map[*Instance]bool{}, roles: newRoles(), rests: map[string]rest{},
-		dice: rand.New(rand.NewPCG(1, 2)),
+		dice: rand.New(rand.NewPCG(1, 2)), buckets: map[string]*rate.Limiter{},
 	}
 	c.fis = fis{cloud: c, lever: experimentState{Status: "disengaged"}}
 	c.fisMux = c.fis.routes()

@@ -1,12 +1,10 @@
 // Package kubelet stands in for the kubelets of simulated nodes.
-//
-// kwok makes a live node Ready and renews its lease. Pods are handled here instead of by kwok's
-// stages, because their start and end depend on other stand-ins and on real processes.
 package kubelet
 
 import (
 	"context"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -63,6 +61,7 @@ type Kubelet struct {
 	client   client.Client
 	events   record.EventBroadcaster
 	port     int
+	lease    time.Duration
 	runtimes []Runtime
 	gates    []Gate
 
@@ -75,9 +74,9 @@ type Kubelet struct {
 
 // New adds a kubelet to a manager. The context must last as long as that does.
 // The API server will look for pod logs on the port.
-func New(ctx context.Context, mgr manager.Manager, port int) (*Kubelet, error) {
+func New(ctx context.Context, mgr manager.Manager, port int, lease time.Duration) (*Kubelet, error) {
 	k := &Kubelet{
-		client: mgr.GetClient(), events: record.NewBroadcaster(record.WithContext(ctx)), port: port,
+		client: mgr.GetClient(), events: record.NewBroadcaster(record.WithContext(ctx)), port: port, lease: lease,
 		machines: map[string]*machineState{}, pods: map[types.NamespacedName]*podState{},
 	}
 	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
@@ -98,6 +97,10 @@ func New(ctx context.Context, mgr manager.Manager, port int) (*Kubelet, error) {
 	if err := builder.ControllerManagedBy(mgr).Named("kubelet-nodes").WithOptions(options).
 		For(&corev1.Node{}).WatchesRawSource(source.Func(k.nodeWakes.attach)).
 		Complete(reconcile.Func(k.syncNode)); err != nil {
+		return nil, err
+	}
+	if err := builder.ControllerManagedBy(mgr).Named("kubelet-leases").WithOptions(options).
+		For(&corev1.Node{}, LivenessChanged()).Complete(reconcile.Func(k.renewLease)); err != nil {
 		return nil, err
 	}
 	bound := predicate.NewPredicateFuncs(func(object client.Object) bool { return nodeOf(object)[0] != "" })

@@ -2,9 +2,7 @@ package kubelet
 
 import (
 	"context"
-	_ "embed"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -17,19 +15,11 @@ import (
 	"github.com/shakedown/shakedown/internal/kube"
 )
 
-// KwokStages configures kwok for the nodes that KwokSelector matches.
-//
-//go:embed kwok.yaml
-var KwokStages []byte
-
 // A node's kubelet lives while the node has this label.
 const (
-	labelKubelet = "shakedown.test/kubelet"
-	KwokSelector = labelKubelet + "=alive"
+	labelKubelet  = "shakedown.test/kubelet"
+	AliveSelector = labelKubelet + "=alive"
 )
-
-// kwok leaves a node alone while it has this reason.
-const reasonNotReady = "KubeletNotReady"
 
 // Loopback is the address of every node, and of each pod that upstream dials.
 const Loopback = "127.0.0.1"
@@ -118,13 +108,12 @@ func (k *Kubelet) syncNode(ctx context.Context, request reconcile.Request) (reco
 	machine, known := k.machine(request.Name)
 	heard, node := !machine.off && machine.silences == 0, &corev1.Node{}
 	err := k.client.Get(ctx, request.NamespacedName, node)
-	lacksNetwork := func(c corev1.NodeCondition) bool { return c.Reason == reasonNotReady }
 	switch {
 	case !known:
 		err = nil
 	case !machine.registered && heard:
 		// Like a real kubelet, it registers once: a deleted Node does not come back.
-		if err = client.IgnoreAlreadyExists(k.client.Create(ctx, k.newNode(machine.Machine))); err == nil {
+		if err = client.IgnoreAlreadyExists(k.client.Create(ctx, k.newNode(machine))); err == nil {
 			k.change(request.Name, func(m *machineState) { m.registered = true })
 		}
 	case err != nil:
@@ -135,8 +124,7 @@ func (k *Kubelet) syncNode(ctx context.Context, request reconcile.Request) (reco
 			node.Labels[labelKubelet] = "alive"
 		}
 		err = client.IgnoreNotFound(k.client.Patch(ctx, node, client.MergeFrom(before)))
-	case heard && machine.hasNetwork && slices.ContainsFunc(node.Status.Conditions, lacksNetwork):
-		node.Status.Conditions = nil // kwok takes it from here.
+	case heard && report(node, machine):
 		err = kube.IgnoreOutdated(k.client.Status().Update(ctx, node))
 	default:
 		err = kube.IgnoreOutdated(k.reap(ctx, node, machine))
@@ -158,7 +146,7 @@ func (k *Kubelet) reap(ctx context.Context, node *corev1.Node, machine machineSt
 	return nil
 }
 
-func (k *Kubelet) newNode(machine Machine) *corev1.Node {
+func (k *Kubelet) newNode(machine machineState) *corev1.Node {
 	capacity := machine.Type.Capacity()
 	// Firmware and kernel take less than Karpenter allows for.
 	capacity[corev1.ResourceMemory] = *resource.NewQuantity((machine.Type.MemoryMiB*96/100)<<20, resource.BinarySI)
@@ -177,23 +165,14 @@ func (k *Kubelet) newNode(machine Machine) *corev1.Node {
 	for _, prefix := range []string{"", "beta."} {
 		labels[prefix+corev1.LabelOSStable], labels[prefix+corev1.LabelArchStable] = "linux", machine.Type.Arch()
 	}
-	ready := corev1.NodeCondition{
-		Type: corev1.NodeReady, Status: corev1.ConditionFalse, Reason: reasonNotReady,
-		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
-		Message: "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady " +
-			"message:Network plugin returns error: cni plugin not initialized",
-	}
-	if machine.HasOwnNetwork {
-		ready.Status, ready.Reason, ready.Message = corev1.ConditionTrue, "KubeletReady", "kubelet is posting ready status"
-	}
-	return &corev1.Node{
+	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: machine.Name, Labels: labels,
 			Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 		},
 		Spec: corev1.NodeSpec{ProviderID: machine.ProviderID, Taints: machine.Taints},
 		Status: corev1.NodeStatus{
-			Capacity: capacity, Allocatable: allocatable, Conditions: []corev1.NodeCondition{ready},
+			Capacity: capacity, Allocatable: allocatable,
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: Loopback}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(k.port)}},
 			NodeInfo: corev1.NodeSystemInfo{
@@ -202,4 +181,6 @@ func (k *Kubelet) newNode(machine Machine) *corev1.Node {
 			},
 		},
 	}
+	report(node, machine)
+	return node
 }

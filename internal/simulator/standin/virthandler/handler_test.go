@@ -44,7 +44,7 @@ func TestLabelsAndDevicesFollowTheDaemonsPod(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			g, ctx := NewWithT(t), t.Context()
 			hardware, _ := ec2type.Find(typeName)
-			alive, _ := labels.ConvertSelectorToLabelsMap(kubelet.KwokSelector + ",cpu-model.node.kubevirt.io/Invented=true")
+			alive, _ := labels.ConvertSelectorToLabelsMap(kubelet.AliveSelector + ",cpu-model.node.kubevirt.io/Invented=true")
 			node := &corev1.Node{
 				ObjectMeta: metav1.ObjectMeta{Name: "n", Labels: labels.Merge(alive, hardware.Labels())},
 				Status:     corev1.NodeStatus{Capacity: hardware.Capacity(), Allocatable: hardware.Capacity()},
@@ -105,7 +105,7 @@ func TestAHungGuestFailsAtTheEndOfItsGracePeriod(t *testing.T) {
 
 func TestAGuestReportsTheMachineTypeThatItsNodeIsLabelledWith(t *testing.T) {
 	g, ctx := NewWithT(t), t.Context()
-	alive, _ := labels.ConvertSelectorToLabelsMap(kubelet.KwokSelector)
+	alive, _ := labels.ConvertSelectorToLabelsMap(kubelet.AliveSelector)
 	vmi := &virtv1.VirtualMachineInstance{ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "a"}}
 	vmi.Spec.Domain.Machine, vmi.Status.NodeName, vmi.Status.Phase = &virtv1.Machine{Type: "q35"}, "n", virtv1.Scheduled
 	running := func(app string) *corev1.Pod {
