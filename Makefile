@@ -68,7 +68,7 @@ test-quiet: build
 	$(TEST) -count=1 -timeout=90m -v -run 'HealthySoak' ./test/e2e -alerts -quiet-cycles=100
 
 test-cluster: build
-	$(TEST) -count=1 -timeout=180m -parallel=8 -v -run 'SomebodysCluster|Sweep' ./test/e2e -every-spec -kills=20
+	$(TEST) -count=1 -timeout=180m -parallel=6 -v -run 'SomebodysCluster|Sweep' ./test/e2e -every-spec -kills=20
 
 # The linter's cache holds absolute paths. Shared between checkouts, it points at files that may be gone.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/tools/lint-cache

@@ -28,6 +28,12 @@ inputs:
   label-filter:
     description: Which specs run.
     default: "!soak && !scale"
+  shard:
+    description: Which part of those specs runs, as in 2/4.
+    default: 1/1
+  release:
+    description: The URL of a release's files, whose programs then need no build, or none. auto is the action's own, if it is used at a tag.
+    default: auto
   report-dir:
     description: Where the reports go.
     default: shakedown-reports
@@ -87,8 +93,18 @@ runs:
       run: sudo sysctl fs.inotify.max_user_instances=1024
     - if: inputs.command == 'run'
       shell: bash
-      run: shakedown run --setup "$SETUP" --karpenter "$KARPENTER" --kubevirt "$KUBEVIRT" --target "$TARGET" --label-filter "$FILTER" --report-dir "$REPORTS"
+      run: |
+        if [[ $RELEASE != auto ]]; then
+          export SHAKEDOWN_RELEASE=$RELEASE
+        elif [[ $TAG =~ ^v[0-9]+\.[0-9]+\.[0-9]+ ]]; then
+          export SHAKEDOWN_RELEASE=$GITHUB_SERVER_URL/$OWN/releases/download/$TAG
+        fi
+        shakedown run --setup "$SETUP" --karpenter "$KARPENTER" --kubevirt "$KUBEVIRT" --target "$TARGET" --label-filter "$FILTER" --shard "$SHARD" --report-dir "$REPORTS"
       env:
+        RELEASE: ${{ inputs.release }}
+        OWN: ${{ github.action_repository }}
+        TAG: ${{ github.action_ref }}
+        SHARD: ${{ inputs.shard }}
         SHAKEDOWN_CACHE: ${{ runner.temp }}/shakedown-cache
         SETUP: ${{ inputs.setup }}
         KARPENTER: ${{ inputs.karpenter }}

@@ -74,6 +74,9 @@ func runSpecs(
 	}
 	selected.filter = cmp.Or(strings.TrimSpace(selected.filter), options.Filter())
 	specs, err := options.Select(selected.filter, selected.focus)
+	if err == nil {
+		specs, err = options.TakeShard(specs)
+	}
 	switch err = cmp.Or(err, options.CheckWorkers(workers)); {
 	case err != nil:
 		return nil, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
+	"github.com/samber/lo"
 
 	"github.com/shakedown/shakedown/framework"
 	"github.com/shakedown/shakedown/internal/text"
@@ -33,17 +34,18 @@ func Test(t *testing.T, options Options) {
 		upgrade = "!" + strings.Join(framework.Needs(upgrades...), " && !")
 	}
 	config.LabelFilter = "(" + filter + ") && " + upgrade + " && " + options.admitted()
-	previews, need := preview(config), options.Soak.Duration
-	for _, report := range previews {
-		seconds := 15
-		if specOf(report).Smoke == 0 {
-			seconds += report.SpecPriority // This is what the spec waits.
-		}
-		need += time.Duration(seconds/config.ParallelTotal) * time.Second
-	}
-	specs, err := specsOf(previews)
-	if len(specs) == 0 {
+	selected, err := specsOf(preview(config))
+	if len(selected) == 0 {
 		err = fmt.Errorf("no spec matches the focus and --label-filter %q; `shakedown list` shows them all", filter)
+	}
+	specs, shardErr := options.TakeShard(selected)
+	err = cmp.Or(err, shardErr)
+	if others, _ := lo.Difference(idsOf(selected), idsOf(specs)); len(others) > 0 {
+		config.SkipStrings = append(config.SkipStrings, anyOf(others))
+	}
+	need := options.Soak.Duration
+	for _, spec := range specs {
+		need += spec.Takes / time.Duration(config.ParallelTotal)
 	}
 	if err := cmp.Or(err, options.CheckWorkers(config.ParallelTotal), checkTimeout(config, need)); err != nil {
 		t.Fatal(text.Safe(err.Error()))
@@ -75,6 +77,7 @@ func Test(t *testing.T, options Options) {
 		must(plan.Save())
 		plan.fail(checkTimeout(config, plan.caps.Time))
 		must(plan.failure)
+		plan.Workers = config.ParallelTotal
 		encoded, err := json.Marshal(plan)
 		must(err)
 		return encoded

@@ -19,6 +19,7 @@ import (
 	"github.com/shakedown/shakedown/internal/session"
 	"github.com/shakedown/shakedown/internal/setup"
 	"github.com/shakedown/shakedown/internal/simulator/sandbox"
+	"github.com/shakedown/shakedown/reports"
 	suite "github.com/shakedown/shakedown/suites/scenario"
 )
 
@@ -47,6 +48,9 @@ type Options struct {
 
 	// own is what ReadOwn made of those two.
 	own   suite.Given
+	shard shardFlag
+	// taken is what TakeShard made of that.
+	taken reports.Shard
 	flags *pflag.FlagSet
 }
 
@@ -114,6 +118,7 @@ func (o *Options) BindFlags(to *pflag.FlagSet) {
 	flags.IntVar(&o.Burst.Pods, "pods", 0,
 		fmt.Sprintf("scale: how many pods a burst has in all (default %d for each node)", podsPerNode))
 	flags.IntVar(&o.Burst.VMs, "vms", 0, fmt.Sprintf("scale: how many VMs a burst of VMs has (default %d)", usualVMs))
+	flags.Var(&o.shard, "shard", "run only this part of the selected specs, as in 2/4; signoff joins the parts")
 	flags.StringVar(&o.ReportDir, "report-dir", "",
 		"folder for run.json, junit.xml, report.html and the evidence (default _artifacts/RUN)")
 }
@@ -161,7 +166,7 @@ func (o *Options) given(prefix string) (all []string) {
 		pairs, repeated := f.Value.(setup.Pairs)
 		switch name := "--" + f.Name; {
 		case f.Value.String() == f.DefValue || f.Name == "report-dir" || !strings.HasPrefix(f.Usage, prefix):
-		case f.Name == "values":
+		case f.Name == "values", f.Name == "shard":
 		case f.Name == "workload":
 			all = append(all, paths{sources: &o.Workloads}.flags()...)
 		case f.Name == "setup" || f.Name == "scenario":

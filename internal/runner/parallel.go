@@ -11,10 +11,10 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/onsi/ginkgo/v2"
@@ -78,6 +78,9 @@ type pool struct {
 
 	mu   sync.Mutex
 	left sets.Set[string]
+	// forecast is nil where the recorded times say little: on a real cluster, and for a soak or a burst.
+	forecast *forecast
+	told     time.Time
 }
 
 // Execute runs specs on several workers, and saves the reports after each.
@@ -96,10 +99,14 @@ func (p *Plan) Execute(ctx context.Context, specs []session.Spec, workers int) {
 		where = text.Printable(p.Cluster.Context) + ", one at a time"
 	}
 	fmt.Fprintf(p.progress, "running %s on %s\n", text.Count(len(specs), "spec"), where)
+	p.Workers = min(workers, len(batches[0]))
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	for _, ids := range batches {
 		all := &pool{job: job{p, ids}, stop: stop, left: sets.New(ids...)}
+		if p.Cluster == nil && !hasArea(specs, session.AreaScale) && !hasArea(specs, session.AreaSoak) {
+			all.forecast = newForecast(specs, workers)
+		}
 		all.turns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 		encoded, err := json.Marshal(all.job)
 		if err != nil {
@@ -164,6 +171,9 @@ func (p *pool) hear(ctx context.Context, m message) bool {
 		return false
 	case m.Claim != "":
 		defer p.left.Delete(m.Claim)
+		if p.forecast != nil && p.left.Has(m.Claim) {
+			p.forecast.begin(m.Claim, time.Now())
+		}
 		return p.left.Has(m.Claim) && ctx.Err() == nil
 	case m.Error != "":
 		plan.note(m)
@@ -172,11 +182,25 @@ func (p *pool) hear(ctx context.Context, m message) bool {
 		plan.note(m)
 		total := len(plan.Record.Specs)
 		fmt.Fprintf(plan.progress, "[%*d/%d] %s\n", len(fmt.Sprint(total)), plan.finished, total, m.Result.Headline())
+		p.tellTimeLeft(m.Result.ID)
 		if err := plan.Save(); err != nil {
 			p.stop(err)
 		}
 	}
 	return true
+}
+
+// tellTimeLeft speaks once a minute at most.
+func (p *pool) tellTimeLeft(ended string) {
+	if p.forecast == nil {
+		return
+	}
+	now := time.Now()
+	p.forecast.end(ended, now)
+	if left := int(p.forecast.timeLeft(now).Round(time.Minute).Minutes()); left > 0 && now.Sub(p.told) > time.Minute {
+		fmt.Fprintf(p.Plan.progress, "about %s left\n", text.Count(left, "minute"))
+		p.told = now
+	}
 }
 
 // Work is a worker's side of serve. The results go to its parent, and so say nothing of how it ends.
@@ -211,7 +235,7 @@ func Work() error {
 	suite.Use(job.Plan.Own)
 	config := types.NewDefaultSuiteConfig()
 	config.RandomSeed, config.Timeout = job.Plan.Record.Seed, 0
-	config.FocusStrings = []string{` \[(` + strings.Join(job.IDs, "|") + `)\]$`}
+	config.FocusStrings = []string{anyOf(job.IDs)}
 	ginkgo.AfterSuite(w.end)
 	w.run(new(testing.T), config, types.ReporterConfig{Verbose: true, NoColor: true})
 	return nil

@@ -36,6 +36,7 @@ type Plan struct {
 	// Claimed is set once ReportDir is this run's alone.
 	Claimed       bool
 	Record        reports.Run
+	Workers       int
 	WithoutFaults bool
 	Parameters    session.Parameters
 	// Own has the owner's labs with their secrets, so a plan is never saved.
@@ -67,6 +68,7 @@ func Prepare(ctx context.Context, options Options, specs []session.Spec, progres
 		WithoutFaults: options.WithoutFaults, Parameters: parameters, SweepCommand: options.Cluster.sweepCommand(),
 		Record: reports.Run{
 			SchemaVersion: reports.SchemaVersion, ID: rand.String(idLength), Partial: true, Flags: options.given(""),
+			Shard: options.taken,
 		},
 	}
 	plan.ReportDir, plan.progress = cmp.Or(options.ReportDir, filepath.Join("_artifacts", plan.Record.ID)), progress
@@ -82,7 +84,7 @@ func Prepare(ctx context.Context, options Options, specs []session.Spec, progres
 	}
 	switch options.Target {
 	case sandbox.Name, sandbox.KindName:
-		err = plan.prepareSandbox(ctx, options)
+		err = plan.prepareSandbox(ctx, options, specs)
 	case cluster.Name:
 		err = plan.prepareCluster(ctx, options, specs)
 	default:
@@ -111,7 +113,7 @@ func (p *Plan) begin(targetName string, under reports.Setup) error {
 	return nil
 }
 
-func (p *Plan) prepareSandbox(ctx context.Context, options Options) error {
+func (p *Plan) prepareSandbox(ctx context.Context, options Options, specs []session.Spec) error {
 	if given := options.given("cluster:"); given != nil {
 		return fmt.Errorf("%s is for a real cluster; add --target cluster", given[0])
 	}
@@ -127,11 +129,19 @@ func (p *Plan) prepareSandbox(ctx context.Context, options Options) error {
 	if err := p.begin(options.Target, under); err != nil {
 		return err
 	}
+	wanted.WithoutKubectl = lo.NoneBy(specs, appliesRemedies)
+	wanted.WithoutKubeVirt = lo.NoneBy(specs, func(spec session.Spec) bool { return p.loadOf(spec).HasVMStack() })
 	if p.Sandbox, err = sandbox.Prepare(ctx, wanted, p.progress); err != nil {
 		return err
 	}
 	p.Record.Target, p.Record.Setup.Adapted = reports.Target(p.Sandbox.Describe()), p.Sandbox.Setup.Adapted
 	return nil
+}
+
+// appliesRemedies is also true of specs whose steps are the user's.
+func appliesRemedies(spec session.Spec) bool {
+	_, recorded := footprints()[spec.ID]
+	return spec.Kind == session.KindDrill || spec.Area == session.AreaSoak || !recorded
 }
 
 // claim may change ReportDir. The plan must stay reachable while the run lasts, since it holds the folder's lock.

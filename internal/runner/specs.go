@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
@@ -57,6 +58,26 @@ var footprints = sync.OnceValue(func() (all map[string]reports.Footprint) {
 	return all
 })
 
+// `make footprints` writes this too.
+//
+//go:embed seconds.json
+var recordedSeconds []byte
+
+var seconds = sync.OnceValue(func() (all map[string]int) {
+	utilruntime.Must(json.Unmarshal(recordedSeconds, &all))
+	return all
+})
+
+// shortSpec is what a spec takes apart from its waits, in seconds.
+const shortSpec = 15
+
+func idsOf(specs []session.Spec) []string {
+	return lo.Map(specs, func(spec session.Spec, _ int) string { return spec.ID })
+}
+
+// anyOf matches the texts of some specs.
+func anyOf(ids []string) string { return ` \[(` + strings.Join(ids, "|") + `)\]$` }
+
 var titleAndID = regexp.MustCompile(`^(.*?)(?: \[([a-z0-9-]+)\])?$`)
 
 func split(text string) (title, id string) {
@@ -64,11 +85,14 @@ func split(text string) (title, id string) {
 	return parts[1], parts[2]
 }
 
-// The smoke specs get their label, and lead in their own order.
+// The smoke specs get their label, and lead in their own order. The longest of the others follow, and the seed orders
+// those that are alike.
 var _ = ginkgo.AddTreeConstructionNodeArgsTransformer(
 	func(_ types.NodeType, _ ginkgo.Offset, text string, args []any) (string, []any, []error) {
 		if _, id := split(text); slices.Contains(smoke, id) {
 			args = append(args, ginkgo.Label(session.LabelSmoke), ginkgo.SpecPriority(math.MaxInt32-slices.Index(smoke, id)))
+		} else if recorded, known := seconds()[id]; known {
+			args = append(args, ginkgo.SpecPriority(recorded-recorded%shortSpec))
 		}
 		return text, args, nil
 	})
@@ -76,6 +100,8 @@ var _ = ginkgo.AddTreeConstructionNodeArgsTransformer(
 func specOf(report types.SpecReport) (spec session.Spec) {
 	spec.Title, spec.ID = split(report.LeafNodeText)
 	spec.Smoke, spec.Footprint = slices.Index(smoke, spec.ID)+1, footprints()[spec.ID]
+	waits := lo.Ternary(spec.Smoke == 0, report.SpecPriority, 0)
+	spec.Takes = time.Duration(cmp.Or(seconds()[spec.ID], shortSpec+waits)) * time.Second
 	var others []string
 	for _, label := range report.Labels() {
 		switch key, value, _ := strings.Cut(label, ":"); {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -39,6 +40,9 @@ type worker struct {
 	harness *harness.Harness
 	attempt *harness.Attempt
 }
+
+// cores is what the machine, its container or GOMAXPROCS allows.
+var cores = runtime.GOMAXPROCS(0)
 
 // A message is a worker's. One of its fields is set.
 type message struct {
@@ -119,6 +123,12 @@ func (w *worker) start(ctx context.Context, load sandbox.Burst) (err error) {
 	}
 	config := *w.plan.Sandbox
 	config.Burst = load
+	// The sandbox's programs follow this. With more threads than their share of the cores, they mostly wake each other.
+	if sharers := w.plan.Workers; sharers > 1 && load == (sandbox.Burst{}) {
+		runtime.GOMAXPROCS((cores + sharers - 1) / sharers)
+	} else {
+		runtime.GOMAXPROCS(cores)
+	}
 	if w.sandbox, err = config.Start(ctx); err == nil {
 		w.harness, err = harness.Connect(ctx, w.sandbox, options)
 	}
@@ -133,7 +143,8 @@ func (p *Plan) loadOf(spec session.Spec) sandbox.Burst {
 	case slices.Contains(spec.Needs, framework.KubeVirt):
 		return sandbox.Burst{Pods: size.VMs, VMs: true}
 	default:
-		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods}
+		realCloud := slices.Contains(spec.Labels, session.LabelRealCloud)
+		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods, RealCloud: realCloud}
 	}
 }
 

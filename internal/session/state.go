@@ -29,6 +29,8 @@ const (
 	KindDrill = "drill"
 	// LabelSmoke is on the few specs that run on a real cluster by default.
 	LabelSmoke = "smoke"
+	// LabelRealCloud is on a burst for which a stand-in must have all instance types, and be as slow as the cloud.
+	LabelRealCloud = "real-cloud"
 )
 
 // Feature is something that a spec needs from a cluster.
@@ -46,6 +48,8 @@ type Spec struct {
 	Smoke int
 	// Footprint is what the spec did in a sandbox.
 	Footprint reports.Footprint
+	// Takes is about how long it runs in a sandbox.
+	Takes time.Duration
 	// Digest is that of a scenario.
 	Digest string
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/shakedown/shakedown/framework/nodepool"
 	"github.com/shakedown/shakedown/framework/target"
 	"github.com/shakedown/shakedown/framework/vm"
+	"github.com/shakedown/shakedown/internal/session"
 	"github.com/shakedown/shakedown/internal/text"
 )
 
@@ -28,6 +29,24 @@ var _ = Describe("scale:", Label("scale", "conformance"), Serial, Needs(Karpente
 		b := newBurst(ctx)
 		metrics.During(ctx, f, func() { b.start(ctx).finish(ctx) })
 	})
+
+	// The proportions are those of kubernetes-sigs/karpenter#2358.
+	It("A running cluster grows 75-fold on an open pool, with its pods sharing the nodes [burst-open-pool]",
+		Label(session.LabelRealCloud), Needs(AWS), func(ctx SpecContext) {
+			b := &burst{Burst: f.Parameters().Burst}
+			nodes := b.Nodes * 20 / 1500
+			pods := min(800*nodes/20, b.Pods-b.Nodes+nodes)
+			b.pools = nodepool.Create(ctx, f, fixtures.OpenPool("open", fixtures.SharedNodeVCPUs))
+			peaks := metrics.During(ctx, f, func() {
+				By(fmt.Sprintf("starting from %d pods on %s", pods, text.Count(nodes, "node")))
+				b.create(ctx, fixtures.SharingPods("settled", nodes, pods, b.pools.Placement))
+				metrics.WaitCounts(ctx, f, "the first pods to run", func(c metrics.Counts) bool { return c.RunningPods == pods })
+
+				By(fmt.Sprintf("growing to %d pods, which need %d nodes or more", b.Pods, b.Nodes))
+				b.create(ctx, fixtures.SharingPods("burst", b.Nodes-nodes, b.Pods-pods, b.pools.Placement)).finish(ctx)
+			})
+			f.Premise(10*peaks.ClaimsWithoutNode >= b.Nodes, "a tenth of the NodeClaims wait for their node at once")
+		})
 
 	It("A burst gets all its nodes though they are slow to join [burst-slow-registration]",
 		Needs(AWS), Changes(target.CloudAccount), func(ctx SpecContext) {
@@ -127,7 +146,12 @@ func (b *burst) start(ctx context.Context) *burst {
 	GinkgoHelper()
 	By(fmt.Sprintf("starting %d pods, of which %d need a node each", b.Pods, b.Nodes))
 	apart, plain := b.pools.With(labelUse, forOnePod), b.pools.With(labelUse, forPlainPods)
-	b.deployments, b.began = fixtures.PodBurst(b.Nodes, b.Pods, apart, plain), time.Now()
+	return b.create(ctx, fixtures.PodBurst(b.Nodes, b.Pods, apart, plain))
+}
+
+func (b *burst) create(ctx context.Context, deployments []*appsv1.Deployment) *burst {
+	GinkgoHelper()
+	b.deployments, b.began = deployments, time.Now()
 	for _, deployment := range b.deployments {
 		f.Create(ctx, deployment)
 	}
@@ -147,7 +171,7 @@ func (b *burst) finish(ctx context.Context) {
 		}
 		f.Measure("secondsToRunning", time.Since(b.began).Seconds())
 	}()
-	metrics.WaitCounts(ctx, f, "every pod that needs a node of its own to have one", func(c metrics.Counts) bool {
+	metrics.WaitCounts(ctx, f, "as many nodes as the pods need", func(c metrics.Counts) bool {
 		return c.Initialized >= b.Nodes
 	})
 }

@@ -61,11 +61,13 @@ func BenchmarkSoak(b *testing.B) {
 	}
 }
 
-// Targets: 150 s, 20 minutes and 8 minutes, with the suite under a tenth of the CPU and under 1 GiB.
+// Targets: 150 s, and 20, 30, 30 and 8 minutes, with the suite under a tenth of the CPU and under 1 GiB.
 func BenchmarkBurst(b *testing.B) {
 	for _, c := range []struct{ name, flags string }{
 		{"500-nodes", "--focus=^burst$ --nodes=500 --pods=500"},
 		{"1500-nodes", "--focus=^burst$ --nodes=1500 --pods=18000"},
+		{"open-pool", "--focus=^burst-open-pool$ --nodes=1500 --pods=18000 --karpenter-memory=12Gi"},
+		{"8000-vms", "--focus=^burst-vms$ --vms=8000"},
 		{"1000-vms", "--focus=^burst-vms$ --vms=1000"},
 	} {
 		b.Run(c.name, func(b *testing.B) {

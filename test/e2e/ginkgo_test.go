@@ -66,6 +66,8 @@ func TestGinkgosFlagsSelectAndRefuseWithoutASandbox(t *testing.T) {
 	g, u, root := NewWithT(t), newUser(t), absolute("../..")
 	g.Expect(u.expect(0, "go", ginkgo(root, "--dry-run", "-v", "--focus-file=suites/controller/", suite())...).stdout).
 		To(And(ContainSubstring("[leader-lost]"), ContainSubstring("Ran 6 of")))
+	g.Expect(u.expect(0, "go", ginkgo(root, "--dry-run", "--label-filter=smoke", suite(), "--", "--shard=2/8")...).stdout).
+		To(ContainSubstring("Ran 1 of"))
 	g.Expect(u.expect(1, "go", ginkgo(root, "--timeout=10m", suite())...).stdout).To(ContainSubstring("add --timeout"))
 	g.Expect(u.expect(0, "go", "-C", root, "test", "-vet=off", "-v", "./suites").stdout).To(ContainSubstring("--- SKIP"))
 }

@@ -60,6 +60,9 @@ func newEmptyProduction(tb testing.TB, args ...string) *production {
 func newBareProduction(tb testing.TB, args ...string) *production {
 	tb.Helper()
 	p := &production{user: newUser(tb)}
+	if _, timed := tb.(*testing.B); !timed {
+		p.env = append(p.env, "GOMAXPROCS=1") // Several tests share the cores.
+	}
 	p.kubectl = p.sandboxUp(args...)
 	p.admin = p.variable("KUBECONFIG")
 	p.cloud = aws.Config{Region: "us-west-2", BaseEndpoint: new(p.variable("AWS_ENDPOINT_URL")),
