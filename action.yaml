@@ -45,12 +45,13 @@ runs:
   steps:
     - id: pins
       shell: bash
-      env: {COMMAND: "${{ inputs.command }}"}
+      env: {COMMAND: "${{ inputs.command }}", SELECTION: "${{ inputs.label-filter }} ${{ inputs.shard }}"}
       run: |
         [[ $COMMAND == run || $COMMAND == preflight ]] || { echo "the input command must be run or preflight" >&2; exit 2; }
         cd "$GITHUB_ACTION_PATH"
         echo "source=$(find go.* cmd deploy fixtures framework internal reports suites -type f | sort | git hash-object --stdin-paths | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
         echo "go=$(sed -n 's/^go //p' go.mod)" >>"$GITHUB_OUTPUT"
+        echo "selection=$(git hash-object --stdin <<<"$SELECTION")" >>"$GITHUB_OUTPUT"
         echo "key=$(cat internal/simulator/upstream/*.go internal/simulator/upstream/pins/* | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
     - id: built
       if: inputs.command == 'preflight'
@@ -66,7 +67,7 @@ runs:
       uses: actions/cache/restore@v4
       with:
         path: ${{ runner.temp }}/shakedown-cache/programs
-        key: shakedown-${{ runner.os }}-${{ runner.arch }}-${{ steps.pins.outputs.key }}-${{ inputs.karpenter }}-${{ inputs.kubevirt }}-${{ hashFiles(inputs.setup) }}
+        key: shakedown-${{ runner.os }}-${{ runner.arch }}-${{ steps.pins.outputs.key }}-${{ inputs.karpenter }}-${{ inputs.kubevirt }}-${{ hashFiles(inputs.setup) }}-${{ steps.pins.outputs.selection }}
         restore-keys: shakedown-${{ runner.os }}-${{ runner.arch }}-${{ steps.pins.outputs.key }}-${{ inputs.karpenter }}-${{ inputs.kubevirt }}-
     - if: steps.built.outputs.cache-hit != 'true'
       shell: bash
@@ -95,7 +96,7 @@ runs:
       shell: bash
       run: |
         if [[ $RELEASE != auto ]]; then
-          export SHAKEDOWN_RELEASE=$RELEASE
+          export SHAKEDOWN_RELEASE=${RELEASE:?the input release is empty}
         elif [[ $TAG =~ ^v[0-9]+\.[0-9]+\.[0-9]+ ]]; then
           export SHAKEDOWN_RELEASE=$GITHUB_SERVER_URL/$OWN/releases/download/$TAG
         fi
@@ -112,7 +113,7 @@ runs:
         TARGET: ${{ inputs.target }}
         FILTER: ${{ inputs.label-filter }}
         REPORTS: ${{ inputs.report-dir }}
-    # A run that has its record has built all programs, whatever its verdict.
+    # A run that has its record has all the programs that its specs need, whatever its verdict.
     - uses: actions/cache/save@v4
       if: ${{ !cancelled() && inputs.command == 'run' && steps.programs.outputs.cache-hit != 'true' && hashFiles(format('{0}/run.json', inputs.report-dir)) != '' }}
       with:

@@ -8,9 +8,9 @@ MATRIX := _artifacts/matrix
 
 .PHONY: programs leg matrix signoff nightly-soak nightly-burst nightly-upgrade nightly-upgrade-kubevirt real-kube-ovn cluster-run cluster-sweep release-image
 
-# A spec that does not pass is for the sign-off to judge.
+# Only a drill needs all programs. A spec that does not pass is for the sign-off to judge.
 programs: build
-	bin/shakedown run --karpenter "$$KARPENTER" --kubevirt "$$KUBEVIRT" --focus '^linux-first-start$$' --report-dir _artifacts/programs || [ $$? = 1 ]
+	bin/shakedown run --karpenter "$$KARPENTER" --kubevirt "$$KUBEVIRT" --focus '^drill-taint-not-tolerated$$' --report-dir _artifacts/programs || [ $$? = 1 ]
 
 leg: build
 	bin/shakedown run --karpenter "$$KARPENTER" --kubevirt "$$KUBEVIRT" --target "$$TARGET" --label-filter "$$AREAS" $(ARGS) \

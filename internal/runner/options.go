@@ -49,8 +49,9 @@ type Options struct {
 	// own is what ReadOwn made of those two.
 	own   suite.Given
 	shard shardFlag
-	// taken is what TakeShard made of that.
+	// taken is what TakeShard made of that, and whole the specs of all shards.
 	taken reports.Shard
+	whole []session.Spec
 	flags *pflag.FlagSet
 }
 

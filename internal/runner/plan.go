@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -59,7 +60,8 @@ type Plan struct {
 // Prepare checks the options, builds what is missing, and starts a record in which no spec has run yet.
 // It changes no cluster.
 func Prepare(ctx context.Context, options Options, specs []session.Spec, progress io.Writer) (*Plan, error) {
-	parameters, err := options.parameters(specs)
+	// All shards get the same flags, also those for another shard's specs.
+	parameters, err := options.parameters(slices.Concat(specs, options.whole))
 	if err != nil {
 		return nil, err
 	}

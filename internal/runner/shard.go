@@ -54,6 +54,7 @@ func (o *Options) TakeShard(selected []session.Spec) ([]session.Spec, error) {
 	for _, workload := range o.own.Workloads {
 		fmt.Fprintln(division, workload.Digest)
 	}
+	o.whole = selected
 	o.taken = reports.Shard{Index: o.shard.index, Of: o.shard.of, Division: fmt.Sprintf("%x", division.Sum(nil)[:8])}
 	return slices.DeleteFunc(slices.Clone(selected), func(spec session.Spec) bool {
 		return shardOf[spec.ID] != o.shard.index

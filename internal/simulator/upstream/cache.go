@@ -133,10 +133,10 @@ func (c *cache) ensure(ctx context.Context, p pin, wanted product) (string, erro
 		err := c.produce(ctx, path, "downloading "+title, false, func(_ *job, output string) error {
 			return c.release.download(ctx, assetOf(path), checksum, output)
 		})
-		if err != nil {
-			err = fmt.Errorf("%w; with SHAKEDOWN_RELEASE=none it is built instead", err)
+		if err == nil || errors.Is(err, errAltered) || ctx.Err() != nil {
+			return path, err
 		}
-		return path, err
+		c.logLine(err.Error())
 	}
 	return path, c.produce(ctx, path, "building "+title, false, func(j *job, output string) error {
 		if err := errors.Join(

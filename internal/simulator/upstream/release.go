@@ -23,7 +23,10 @@ var releaseURL string
 // releaseIndex lists a release's programs, as sha256sum would.
 const releaseIndex = "programs.txt"
 
-var errNotReleased = errors.New("the release does not have it")
+var (
+	errNotReleased = errors.New("the release does not have it")
+	errAltered     = errors.New("with SHAKEDOWN_RELEASE=none it is built instead")
+)
 
 // A release has programs that were built from the same pins.
 type release struct {
@@ -98,7 +101,8 @@ func (r *release) download(ctx context.Context, asset, checksum, output string) 
 		return err
 	}
 	if got := fmt.Sprintf("%x", sha256.Sum256(packed.Bytes())); got != checksum {
-		return fmt.Errorf("%s has the checksum %s, and the release's %s says %s", asset, got, releaseIndex, checksum)
+		return fmt.Errorf("%s has the checksum %s, and the release's %s says %s; %w", asset, got, releaseIndex, checksum,
+			errAltered)
 	}
 	content, err := gzip.NewReader(&packed)
 	if err != nil {

@@ -77,13 +77,17 @@ func TestADownloadThatFailsItsChecksumIsNeverKept(t *testing.T) {
 
 func TestWhatAReleaseCannotGiveIsBuilt(t *testing.T) {
 	g := NewWithT(t)
-	_, server := serveRelease(t)
+	dir, server := serveRelease(t)
 	var progress strings.Builder
 	g.Expect(Resolve(t.Context(), Request{Karpenter: "v1.6.2"}, &progress)).Error().
 		To(MatchError(ContainSubstring("building karpenter (Karpenter v1.6.2): the go command is not on the PATH")))
 	g.Expect(progress.String()).To(ContainSubstring("karpenter cannot be downloaded: the release does not have it"))
 
 	t.Setenv("SHAKEDOWN_CACHE", t.TempDir())
+	g.Expect(os.Remove(lo.Must(filepath.Glob(dir + "/*_etcd.gz"))[0])).To(Succeed())
+	g.Expect(Resolve(t.Context(), Request{}, &progress)).Error().To(MatchError(ContainSubstring("building etcd")))
+	g.Expect(progress.String()).To(ContainSubstring("_etcd.gz answers 404"))
+
 	t.Setenv("SHAKEDOWN_RELEASE", strings.Replace(server.URL, "//", "//me:hunter2@", 1)+"/elsewhere")
 	g.Expect(Resolve(t.Context(), Request{}, &progress)).Error().To(MatchError(ContainSubstring("building etcd")))
 	g.Expect(progress.String()).To(And(ContainSubstring("programs.txt answers 404"), Not(ContainSubstring("hunter2"))))
