@@ -31,12 +31,12 @@ var _ = Describe("scale:", Label("scale", "conformance"), Serial, Needs(Karpente
 	})
 
 	// The proportions are those of kubernetes-sigs/karpenter#2358.
-	It("A running cluster grows 75-fold on an open pool, with its pods sharing the nodes [burst-open-pool]",
+	It("A running cluster grows on an open pool, with its pods sharing the nodes [burst-open-pool]",
 		Label(session.LabelRealCloud), Needs(AWS), func(ctx SpecContext) {
 			b := &burst{Burst: f.Parameters().Burst}
-			nodes := b.Nodes * 20 / 1500
+			nodes := min(max(1, b.Nodes*20/1500), b.Nodes-1)
 			pods := min(800*nodes/20, b.Pods-b.Nodes+nodes)
-			b.pools = nodepool.Create(ctx, f, fixtures.OpenPool("open", fixtures.SharedNodeVCPUs))
+			b.pools = nodepool.Create(ctx, f, fixtures.OpenPool("open"))
 			peaks := metrics.During(ctx, f, func() {
 				By(fmt.Sprintf("starting from %d pods on %s", pods, text.Count(nodes, "node")))
 				b.create(ctx, fixtures.SharingPods("settled", nodes, pods, b.pools.Placement))
