@@ -51,7 +51,7 @@ func Changes(states ...target.SharedState) ginkgo.Labels { return prefixed("chan
 // RestartsKarpenter is for a spec that makes Karpenter avoid some offerings for a time.
 var RestartsKarpenter = ginkgo.Label("restarts:Karpenter")
 
-// Waits says about how long a spec waits on upstream's timers in a sandbox. The longest are started first.
+// Waits says about how long a spec without a recorded time waits on upstream's timers. The longest start first.
 func Waits(about time.Duration) ginkgo.SpecPriority { return ginkgo.SpecPriority(about / time.Second) }
 
 func prefixed[Name ~string](prefix string, names []Name) (all ginkgo.Labels) {

@@ -23,6 +23,15 @@ func TestEverySpecThatHasAFootprintKeepsItsID(t *testing.T) {
 	}
 }
 
+func TestEverySpecOfTheDefaultRunHasARecordedTime(t *testing.T) {
+	g := NewWithT(t)
+	content, err := os.ReadFile("seconds.json")
+	var seconds map[string]int
+	g.Expect(json.Unmarshal(content, &seconds), err).To(Succeed())
+	specs, err := new(runner.Options).Select(runner.DefaultFilter, "")
+	g.Expect(specs, err).To(HaveEach(HaveField("ID", BeKeyOf(seconds))), "see Adding a spec in docs/architecture.md")
+}
+
 func TestSpecsAreSelectedByLabelIDAndTitle(t *testing.T) {
 	g := NewWithT(t)
 	var options runner.Options

@@ -4,7 +4,6 @@ package controller
 import (
 	"context"
 	"slices"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -31,7 +30,7 @@ import (
 var f = New()
 
 var _ = Describe("controller:", Label("controller"), Needs(Karpenter), Changes(target.KarpenterDeployment), func() {
-	Context("in the cluster", Needs(OwnKarpenter), Waits(30*time.Second), func() {
+	Context("in the cluster", Needs(OwnKarpenter), func() {
 		It("Provisioning goes on after Karpenter's leader is lost [leader-lost]",
 			Label("conformance"), func(ctx SpecContext) {
 				if len(karpenter.Pods(ctx, f)) < 2 {

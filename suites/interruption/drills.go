@@ -3,7 +3,6 @@ package interruption
 import (
 	"context"
 	"slices"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -25,7 +24,7 @@ import (
 )
 
 var (
-	drills = []any{Label("interruption", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays), Waits(30 * time.Second)}
+	drills = []any{Label("interruption", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays)}
 	inVPC  = Changes(target.CloudAccount)
 )
 
@@ -191,14 +190,14 @@ var _ = Describe("draining:", drills, func() {
 	}
 
 	It("Without an interruption queue, a VM stays on its stopped instance [drill-no-interruption-queue]",
-		usesEC2, Changes(target.KarpenterDeployment), Waits(40*time.Second), func(ctx SpecContext) {
+		usesEC2, Changes(target.KarpenterDeployment), func(ctx SpecContext) {
 			By("running Karpenter without a queue, as it does by default")
 			karpenter.SetEnv(ctx, f, "INTERRUPTION_QUEUE", "")
 			stopInstance(ctx, "linux-0", finding.InterruptionQueueMissing)
 		})
 
 	It("A VM with the hour-long grace period of Windows waits it out on a stopped instance "+
-		"[drill-grace-period-on-dead-node]", usesEC2, Waits(40*time.Second), func(ctx SpecContext) {
+		"[drill-grace-period-on-dead-node]", usesEC2, func(ctx SpecContext) {
 		// The preference's hour without its frequency, which would hold the VM up in a second way.
 		stopInstance(ctx, "patient", finding.EvictionBlocked, fixtures.WithGracePeriod(3600))
 	})

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -30,8 +29,6 @@ var (
 	linux, windows   = NeedsOf(fixtures.Linux), NeedsOf(fixtures.Windows)
 	usesEC2, usesFIS = Needs(AWS), Needs(AWS, FIS)
 	interruptsSpot   = []any{Needs(SpotNotice), RestartsKarpenter}
-	// Karpenter takes this long to give up on a node.
-	stops, dies = Waits(220 * time.Second), Waits(100 * time.Second)
 )
 
 // A loss is a way in which a node goes.
@@ -166,15 +163,15 @@ var _ = Describe("interruption:", Label("interruption", "conformance"), Needs(Ka
 		Entry("A Windows VM runs again on a new node after a spot interruption [windows-spot-only-node]",
 			windows, interruptsSpot, windowsVM, spot, withoutRoom),
 		Entry("A Linux VM with a short grace period runs again on a new node after FIS stops its instance "+
-			"[linux-fis-stop-only-node]", linux, usesFIS, stops, vmOf(fixtures.Linux, hasty), fisStop, withoutRoom),
+			"[linux-fis-stop-only-node]", linux, usesFIS, vmOf(fixtures.Linux, hasty), fisStop, withoutRoom),
 		Entry("A Windows VM with a short grace period runs again on a node with room after its instance is stopped "+
-			"[windows-ec2-stop-with-room]", windows, usesEC2, stops, vmOf(fixtures.Windows, hasty), ec2Stop, withRoom),
+			"[windows-ec2-stop-with-room]", windows, usesEC2, vmOf(fixtures.Windows, hasty), ec2Stop, withRoom),
 		Entry("A Linux VM runs again on a node with room after FIS terminates its instance [linux-fis-terminate-with-room]",
-			linux, usesFIS, dies, linuxVM, fisTerminate, withRoom),
+			linux, usesFIS, linuxVM, fisTerminate, withRoom),
 		Entry("A plain pod runs again on a new node after its instance is terminated [pod-ec2-terminate-only-node]",
-			usesEC2, dies, plainPod, ec2Terminate, withoutRoom),
+			usesEC2, plainPod, ec2Terminate, withoutRoom),
 		Entry("A Windows VM runs again on a new node after its instance dies without notice [windows-no-notice-only-node]",
-			windows, usesEC2, dies, windowsVM, hostFailure, withoutRoom),
+			windows, usesEC2, windowsVM, hostFailure, withoutRoom),
 		Entry("A plain pod runs again on a node with room after its Node is deleted [pod-delete-node-with-room]",
 			plainPod, deleteNode, withRoom),
 		Entry("A Windows VM runs again on a new node after its Node is deleted [windows-delete-node-only-node]",
@@ -233,11 +230,11 @@ var _ = Describe("interruption:", Label("interruption", "conformance"), Needs(Ka
 		Entry("After a drain has shut them down, only VMs that always run come back [run-strategies-after-drain]",
 			deleteNode, virtv1.Succeeded, 1),
 		Entry("After their node has died, VMs that always run or rerun on failure come back [run-strategies-after-node-loss]",
-			usesEC2, dies, hostFailure, virtv1.Failed, 2),
+			usesEC2, hostFailure, virtv1.Failed, 2),
 	)
 
 	It("VMs run again when six nodes are terminated together [several-nodes-at-once]",
-		windows, usesFIS, Waits(110*time.Second), func(ctx SpecContext) {
+		windows, usesFIS, func(ctx SpecContext) {
 			const count = 6 // One more than a target of FIS can hold.
 			on := fixtures.On(nodepool.Copy(ctx, f, 2*count+1).Placement)
 

@@ -100,13 +100,13 @@ var _ = DescribeTableSubtree("migration:", Label("interruption", "conformance"),
 		vm.ExpectUndisturbed(ctx, f, vmi)
 	})
 
-	It(title("when its own has drifted", "on-drift"), Waits(40*time.Second), func(ctx SpecContext) {
+	It(title("when its own has drifted", "on-drift"), func(ctx SpecContext) {
 		expectReplaced(ctx, bootAndMigrate(ctx), func(spec *karpv1.NodePoolSpec) {
 			spec.Template.Annotations = labels.Merge(spec.Template.Annotations, labels.Set{"shakedown.test/drift": "true"})
 		})
 	})
 
-	It(title("when its own is consolidated", "on-consolidation"), Waits(60*time.Second), func(ctx SpecContext) {
+	It(title("when its own is consolidated", "on-consolidation"), func(ctx SpecContext) {
 		const key, cheaper = karpv1.CapacityTypeLabelKey, karpv1.CapacityTypeSpot
 		if !pools.AllowForVMs(key, cheaper) || !pools.AllowForVMs(key, karpv1.CapacityTypeOnDemand) {
 			f.Inapplicable("The pools for VMs do not allow both spot and on-demand capacity, so no like node is cheaper.")
@@ -150,7 +150,7 @@ var _ = Describe("migration:", Label("interruption", "conformance"), linux, func
 		})
 
 	It("A Linux VM with no room to migrate to restarts after a spot notice, as preflight says "+
-		"[linux-migration-misses-spot-notice]", interruptsSpot, dies, func(ctx SpecContext) {
+		"[linux-migration-misses-spot-notice]", interruptsSpot, func(ctx SpecContext) {
 		vmi, node := bootMigratable(ctx, fixtures.Linux, spot.placement(nodepool.Copy(ctx, f, 3)))
 		f.Premise(len(nodepool.Nodes(ctx, f)) == 1, "the VM's node is the only one")
 		Expect(drill.ExpectPredicted(ctx, f, finding.ShutdownOutlastsNotice)).
@@ -171,7 +171,7 @@ var _ = Describe("migration:", Label("interruption", "conformance"), linux, func
 	})
 
 	It("A drained Linux VM migrates to a node that boots more slowly than KubeVirt waits [linux-migrates-to-slow-node]",
-		usesEC2, inVPC, Waits(60*time.Second), func(ctx SpecContext) {
+		usesEC2, inVPC, func(ctx SpecContext) {
 			class, _ := nodepool.CopyNodeClass(ctx, f)
 			f.Inject(ctx, fault.SlowBoot(class, 10*time.Second))
 			pools := nodepool.Copy(ctx, f, 3, fixtures.WithNodeClass(class))

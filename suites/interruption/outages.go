@@ -3,7 +3,6 @@ package interruption
 import (
 	"context"
 	"slices"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -23,20 +22,19 @@ import (
 
 // In these the node comes back, and its guests have run all the while.
 var _ = Describe("outages:", Label("interruption", "conformance"), Needs(Karpenter, KubeVirt), func() {
-	It("A VM is neither restarted nor doubled while its kubelet is silent [silent-kubelet]",
-		Waits(45*time.Second), func(ctx SpecContext) {
-			pools := nodepool.Copy(ctx, f, 3)
-			nodepool.RequireShell(ctx, f, pools)
-			vmi, node := boot(ctx, linuxOn(pools.Placement))
+	It("A VM is neither restarted nor doubled while its kubelet is silent [silent-kubelet]", func(ctx SpecContext) {
+		pools := nodepool.Copy(ctx, f, 3)
+		nodepool.RequireShell(ctx, f, pools)
+		vmi, node := boot(ctx, linuxOn(pools.Placement))
 
-			By("making room for a second copy")
-			nodepool.LaunchSpare(ctx, f, pools, node, corev1.LabelHostname)
-			outage := f.Inject(ctx, fault.SilenceKubelet(node, f.Budget(target.BudgetOutage)))
-			nodepool.WaitNode(ctx, f, node.Name, target.BudgetController, "to be seen as not ready",
-				func(node *corev1.Node) bool { return !kube.NodeReady(node) })
-			expectSameGuest(ctx, vmi)
-			metrics.Recovery(f, outage)
-		})
+		By("making room for a second copy")
+		nodepool.LaunchSpare(ctx, f, pools, node, corev1.LabelHostname)
+		outage := f.Inject(ctx, fault.SilenceKubelet(node, f.Budget(target.BudgetOutage)))
+		nodepool.WaitNode(ctx, f, node.Name, target.BudgetController, "to be seen as not ready",
+			func(node *corev1.Node) bool { return !kube.NodeReady(node) })
+		expectSameGuest(ctx, vmi)
+		metrics.Recovery(f, outage)
+	})
 
 	It("A VM outlives its node's virt-handler, and the next one starts elsewhere [dead-virt-handler]",
 		func(ctx SpecContext) {
@@ -60,7 +58,7 @@ var _ = Describe("outages:", Label("interruption", "conformance"), Needs(Karpent
 		})
 
 	It("While a zone is cut off, a pod moves to another and a VM is not doubled [zone-cut-off]",
-		usesFIS, Changes(target.ZoneNetwork), Waits(45*time.Second), func(ctx SpecContext) {
+		usesFIS, Changes(target.ZoneNetwork), func(ctx SpecContext) {
 			pools := nodepool.Copy(ctx, f, 3)
 			// By default a pod stays five minutes on a node that cannot be reached.
 			placement := pools.Tolerating(corev1.Toleration{

@@ -3,7 +3,6 @@ package interruption
 import (
 	"context"
 	"slices"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -49,24 +48,23 @@ var _ = Describe("nodes that stay or keep going:", drills, func() {
 			nodepool.ExpectNoLeaks(ctx, f, node)
 		})
 
-	It("A VM stays on a node whose kubelet never returns [drill-node-never-returns]",
-		Waits(4*time.Minute), func(ctx SpecContext) {
-			pools := nodepool.ForVMs(ctx, f)
-			nodepool.RequireShell(ctx, f, pools)
-			vmi, node := boot(ctx, linuxOn(pools.Placement, fixtures.WithGracePeriod(0),
-				fixtures.WithEvictionStrategy(virtv1.EvictionStrategyNone)))
-			f.Inject(ctx, fault.SilenceKubelet(node, 2*f.Budget(target.BudgetRecovery)))
+	It("A VM stays on a node whose kubelet never returns [drill-node-never-returns]", func(ctx SpecContext) {
+		pools := nodepool.ForVMs(ctx, f)
+		nodepool.RequireShell(ctx, f, pools)
+		vmi, node := boot(ctx, linuxOn(pools.Placement, fixtures.WithGracePeriod(0),
+			fixtures.WithEvictionStrategy(virtv1.EvictionStrategyNone)))
+		f.Inject(ctx, fault.SilenceKubelet(node, 2*f.Budget(target.BudgetRecovery)))
 
-			drill.Remedy(ctx, f, drill.ExpectStall(ctx, f, drill.Stall{
-				Workload: vmi.Name, Cause: finding.NodeNotReady, Overdue: true, Also: []finding.Cause{},
-				Over: func() bool { return kube.NodeReady(nodepool.Node(ctx, f, node.Name)) },
-			}), finding.StepReplaceNode)
-			vm.WaitReplaced(ctx, f, vmi, target.BudgetRecovery)
-			nodepool.ExpectNoLeaks(ctx, f, node)
-		})
+		drill.Remedy(ctx, f, drill.ExpectStall(ctx, f, drill.Stall{
+			Workload: vmi.Name, Cause: finding.NodeNotReady, Overdue: true, Also: []finding.Cause{},
+			Over: func() bool { return kube.NodeReady(nodepool.Node(ctx, f, node.Name)) },
+		}), finding.StepReplaceNode)
+		vm.WaitReplaced(ctx, f, vmi, target.BudgetRecovery)
+		nodepool.ExpectNoLeaks(ctx, f, node)
+	})
 
 	It("A pipeline that stamps a pool at every run has its node replaced again and again [drill-node-churn]",
-		Waits(2*time.Minute), func(ctx SpecContext) {
+		func(ctx SpecContext) {
 			const runs = 4
 			pools := smallPool(ctx)
 			pool := pools.Items[0]

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -76,7 +75,7 @@ var _ = DescribeTableSubtree("lifecycle:", Label("lifecycle", "conformance"), fu
 		Expect(resumed.UID).To(Equal(vmi.UID), "The guest was restarted instead of resumed.")
 	})
 
-	Context("with consolidation", framework.Waits(30*time.Second), func() {
+	Context("with consolidation", func() {
 		BeforeEach(func() {
 			for _, pool := range pools.Items {
 				if nodepool.MeantForVMs(pool) && nodepool.Keeps(pool, karpv1.DisruptionReasonEmpty) {

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"context"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,7 +19,7 @@ import (
 	"github.com/shakedown/shakedown/framework/vm"
 )
 
-var drills = []any{Label("lifecycle", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays), Waits(30 * time.Second)}
+var drills = []any{Label("lifecycle", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays)}
 
 // No node is launched in these until the remedy has let the VM's pod in.
 var _ = Describe("refusals:", drills, func() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -27,7 +26,7 @@ import (
 )
 
 var (
-	drills  = []any{Label("network", "drill"), Needs(KubeOVN), Waits(15 * time.Second)}
+	drills  = []any{Label("network", "drill"), Needs(KubeOVN)}
 	withVMs = Needs(Karpenter, KubeVirt, NodeOverlays)
 	// emptyLab has the drills' subnet and addresses.
 	emptyLab = fixtures.Lab{Name: "lab"}
@@ -201,7 +200,7 @@ var _ = Describe("lookalikes:", drills, withVMs, func() {
 			vm.WaitRunning(ctx, f, second)
 		})
 
-	Context("with a TSC stall", Needs(WindowsPreference), Changes(target.KubeVirtSettings), Waits(35*time.Second), func() {
+	Context("with a TSC stall", Needs(WindowsPreference), Changes(target.KubeVirtSettings), func() {
 		BeforeEach(func(ctx SpecContext) { vm.UnpinFrequency(ctx, f) })
 
 		startTied := func(ctx context.Context, address string) *virtv1.VirtualMachine {

@@ -3,7 +3,6 @@ package network
 
 import (
 	"context"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -107,7 +106,7 @@ var _ = Describe("addresses:", Label("network", "conformance"), NeedsOf(fixtures
 		})
 
 		It("A VM keeps its addresses and MACs when its node dies [address-survives-node-loss]",
-			Needs(AWS), Waits(100*time.Second), func(ctx SpecContext) {
+			Needs(AWS), func(ctx SpecContext) {
 				node := nodepool.Node(ctx, f, vmis[0].Status.NodeName)
 				f.Inject(ctx, fault.TerminateWithoutNotice(node))
 				for _, vmi := range vmis {

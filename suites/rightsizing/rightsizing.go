@@ -2,8 +2,6 @@
 package rightsizing
 
 import (
-	"time"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +22,7 @@ const low, usual = 20, 100
 
 const nodeLimit = 12
 
-var _ = Describe("rightsizing:", Label("rightsizing"), Needs(Karpenter), Waits(90*time.Second), func() {
+var _ = Describe("rightsizing:", Label("rightsizing"), Needs(Karpenter), func() {
 	DescribeTableSubtree("resizing", func(id, how string, resize resizer) {
 		It("A shop whose requests go down "+how+" gets cheaper, and stays available [requests-down-"+id+"]",
 			Label("conformance"), func(ctx SpecContext) {

@@ -2,7 +2,6 @@ package scheduling
 
 import (
 	"context"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -24,7 +23,7 @@ import (
 )
 
 // Drills bring their own pool and overlay, so that they mean the same under any setup.
-var drills = []any{Label("scheduling", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays), Waits(30 * time.Second)}
+var drills = []any{Label("scheduling", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays)}
 
 var _ = Describe("devices:", drills, func() {
 	It("Without a NodeOverlay, a VM gets no node [drill-no-overlay]", Changes(target.AllOverlays), func(ctx SpecContext) {

@@ -126,7 +126,7 @@ var _ = Describe("scheduling:", Label("scheduling", "conformance"), func() {
 		})
 
 		It("A VM runs though virt-handler is slow to open its node, and no spare node stays [slow-virt-handler]",
-			framework.Waits(45*time.Second), func(ctx SpecContext) {
+			func(ctx SpecContext) {
 				// Karpenter looks at a waiting pod every ten seconds, so it is sure to see the node closed.
 				pools := nodepool.Copy(ctx, f, 2, fixtures.WithSlowHandler(15*time.Second))
 				linux := start(ctx, pools)

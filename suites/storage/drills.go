@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +32,7 @@ func expectStall(ctx context.Context, machine metav1.Object, warning string, cau
 }
 
 var _ = Describe("stuck disks:", Label("storage", "drill"), Needs(Karpenter, KubeVirt, NodeOverlays, DataVolumes),
-	Waits(30*time.Second), func() {
+	func() {
 		const name = "linux-0"
 		var pools nodepool.Pools
 		BeforeEach(func(ctx SpecContext) { pools = nodepool.ForVMs(ctx, f) })
@@ -125,7 +124,7 @@ var _ = Describe("stuck disks:", Label("storage", "drill"), Needs(Karpenter, Kub
 			})
 
 		It("A VM whose pool has left the zone of its disk gets no node [drill-volume-zone-conflict]",
-			Waits(60*time.Second), func(ctx SpecContext) {
+			func(ctx SpecContext) {
 				first := settle(ctx, start(ctx))
 				disk.RequireZonal(f, first.volume)
 				first.stopAndRemoveNode(ctx)
@@ -144,7 +143,7 @@ var _ = Describe("stuck disks:", Label("storage", "drill"), Needs(Karpenter, Kub
 			})
 
 		It("A disk stays attached to a stopped instance after its launcher is deleted by force [drill-volume-attach-stuck]",
-			Needs(AWS), Waits(80*time.Second), func(ctx SpecContext) {
+			Needs(AWS), func(ctx SpecContext) {
 				onDemand := pools.With(karpv1.CapacityTypeLabelKey, karpv1.CapacityTypeOnDemand)
 				first := boot(ctx, withDisk(ctx, fixtures.Linux, name, onDemand))
 				launcher := vm.Launcher(ctx, f, first.vmi)

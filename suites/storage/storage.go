@@ -4,7 +4,6 @@ package storage
 import (
 	"context"
 	"fmt"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -139,7 +138,7 @@ var _ = Describe("disks:", Label("storage", "conformance"), NeedsOf(fixtures.Lin
 	})
 
 	It("A stopped VM whose node has gone starts again on its disk, though another zone has room [disk-stop-start]",
-		Waits(40*time.Second), func(ctx SpecContext) {
+		func(ctx SpecContext) {
 			first := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-0", pools.Placement))
 			first.requireChoice(pools)
 			By("making room in another zone")
@@ -165,7 +164,7 @@ var _ = Describe("disks:", Label("storage", "conformance"), NeedsOf(fixtures.Lin
 
 	// Kubernetes waits six minutes for a dead node to unmount, and has no setting for that.
 	It("A VM returns with its disk, unaided, after its instance dies without notice [disk-node-lost]",
-		Needs(AWS), Waits(460*time.Second), func(ctx SpecContext) {
+		Needs(AWS), func(ctx SpecContext) {
 			first := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-0", pools.Placement))
 			outage := f.Inject(ctx, fault.TerminateWithoutNotice(first.node))
 			vm.WaitEnded(ctx, f, first.vmi, target.BudgetRecovery)
@@ -176,24 +175,23 @@ var _ = Describe("disks:", Label("storage", "conformance"), NeedsOf(fixtures.Lin
 			nodepool.ExpectNoLeaks(ctx, f, first.node)
 		})
 
-	It("A VM gets a new node when the only one can take no more volumes [disk-volume-limit]",
-		Waits(30*time.Second), func(ctx SpecContext) {
-			first := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-0", pools.Placement))
-			slots, class := disk.Slots(ctx, f, first.node.Name), disk.Class(ctx, f)
+	It("A VM gets a new node when the only one can take no more volumes [disk-volume-limit]", func(ctx SpecContext) {
+		first := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-0", pools.Placement))
+		slots, class := disk.Slots(ctx, f, first.node.Name), disk.Class(ctx, f)
 
-			By("taking up the node's other slots")
-			filler := fixtures.PausePod("filler", pools.With(corev1.LabelHostname, first.node.Name), nil)
-			for i := range slots - 1 {
-				name := fmt.Sprint("filler-", i)
-				disk.Claim(ctx, f, name, class)
-				fixtures.Mount(filler, name)
-			}
-			workload.Run(ctx, f, filler, target.BudgetVMOnExistingNode)
+		By("taking up the node's other slots")
+		filler := fixtures.PausePod("filler", pools.With(corev1.LabelHostname, first.node.Name), nil)
+		for i := range slots - 1 {
+			name := fmt.Sprint("filler-", i)
+			disk.Claim(ctx, f, name, class)
+			fixtures.Mount(filler, name)
+		}
+		workload.Run(ctx, f, filler, target.BudgetVMOnExistingNode)
 
-			second := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-1", pools.Placement))
-			Expect(second.node.Name).NotTo(Equal(first.node.Name), "The VM runs on the node that had no slot left.")
-			vm.ExpectUndisturbed(ctx, f, first.vmi)
-		})
+		second := boot(ctx, withDisk(ctx, fixtures.Linux, "linux-1", pools.Placement))
+		Expect(second.node.Name).NotTo(Equal(first.node.Name), "The VM runs on the node that had no slot left.")
+		vm.ExpectUndisturbed(ctx, f, first.vmi)
+	})
 
 	It("Tearing down a lab leaves no disk, volume or attachment [lab-leaves-no-volume]", windows, func(ctx SpecContext) {
 		var lab []*virtv1.VirtualMachine
