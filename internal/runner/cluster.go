@@ -140,11 +140,13 @@ func (p *Plan) previewOn(
 		// A real run looks for leftovers once it has the Lease, when it knows that their run is dead.
 		return notes, err
 	}
-	if leftovers, _ := connected.Leftovers(ctx); len(leftovers) > 0 {
+	leftovers, unseen := connected.Leftovers(ctx)
+	if len(leftovers) > 0 {
 		err = errors.Join(err, fmt.Errorf("another run has %s there; if it is over, `%s` removes that",
 			text.List(leftovers), p.SweepCommand))
 	}
-	return notes, err
+	// A right that the look lacks is in the list already.
+	return notes, cmp.Or(err, unseen)
 }
 
 func announceWait(progress io.Writer) func(string, time.Duration) {
