@@ -2,7 +2,6 @@ package plan
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/samber/lo"
@@ -172,44 +171,4 @@ func (a *Attempt) exceededLimits(closed bool) (exceeded []string) {
 		}
 	}
 	return exceeded
-}
-
-// Karpenter's peak memory in a burst, fitted to the table in docs/sizing.md.
-const (
-	baseMiB    = 160
-	mibPerNode = 1.25
-	mibPerPod  = 0.05
-	// PodsPerNode is the ratio in those bursts.
-	PodsPerNode = 12
-	// A real cluster has more instance types and larger pods than the sandbox.
-	headroom = 1.5
-)
-
-// MemoryMiB is a limit under which Karpenter can bring up so many nodes and pods.
-func MemoryMiB(nodes, pods int) int64 {
-	const step = 128
-	return step * int64(math.Ceil(headroom*(baseMiB+mibPerNode*float64(nodes)+mibPerPod*float64(pods))/step))
-}
-
-// MostNodes is how many nodes a pool's limits allow if it launches only its smallest type.
-func (pool *Pool) MostNodes() (nodes int, limited bool) {
-	// Nobody runs a burst on less than the smallest usual type, whatever an open pool allows.
-	smallest := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"),
-		corev1.ResourceMemory: resource.MustParse("4Gi"), "nodes": resource.MustParse("1")}
-	for name, limit := range pool.Spec.Limits {
-		size := smallest[name]
-		if name != "nodes" && len(pool.Offers) > 0 && pool.unknown == nil {
-			least := slices.MinFunc(pool.Offers, func(a, b *Offer) int {
-				return new(a.capacity[name]).Cmp(b.capacity[name])
-			}).capacity[name]
-			size = lo.Ternary(least.Cmp(size) > 0, least, size)
-		}
-		if size.IsZero() {
-			continue // Some type does not count against this limit.
-		}
-		if count := int(limit.Value() / size.Value()); !limited || count < nodes {
-			nodes, limited = count, true
-		}
-	}
-	return nodes, limited
 }
