@@ -47,9 +47,9 @@ func (r *Run) Explain(spec Spec, dir string) string {
 	return text.Printable(out.String() + "\nReplay:\n" + text.Indent("  ", r.replay(spec, dir)))
 }
 
-// flagAreas has the flags that are refused without a spec of their area.
-var flagAreas = map[string]string{"--duration": "soak", "--steps": "soak", "--cycles": "soak", "--replay": "soak",
-	"--nodes": "scale", "--pods": "scale", "--vms": "scale", "--scenario": "scenario"}
+// flagLabels has the flags that are refused without a spec that has some label.
+var flagLabels = map[string]string{"--duration": "soak", "--steps": "soak", "--cycles": "soak", "--replay": "soak",
+	"--nodes": "scale", "--pods": "scale", "--vms": "scale", "--launch-time": "real-cloud", "--scenario": "scenario"}
 
 func (r *Run) replay(spec Spec, dir string) string {
 	var out strings.Builder
@@ -60,7 +60,7 @@ func (r *Run) replay(spec Spec, dir string) string {
 	out.WriteString("shakedown run")
 	for _, flag := range r.Flags {
 		name, value, hasValue := strings.Cut(flag, "=")
-		if area := flagAreas[name]; area != "" && !slices.Contains(spec.Labels, area) {
+		if label := flagLabels[name]; label != "" && !slices.Contains(spec.Labels, label) {
 			continue
 		}
 		if out.WriteString(" " + name); hasValue {

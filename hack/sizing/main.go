@@ -1,57 +1,94 @@
-// Command sizing runs the bursts behind the table in docs/sizing.md, and rewrites that.
-// It keeps the runs that it finds done.
+// Command sizing runs the bursts behind the tables in docs/sizing.md, and rewrites those.
+// It keeps the runs that it finds done. An argument names the one spec whose table is wanted.
 package main
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/shakedown/shakedown/hack/table"
 	"github.com/shakedown/shakedown/internal/simulator/sandbox"
 )
 
+const ownPools, openPool = "burst", "burst-open-pool"
+
 type burst struct {
 	version     string
 	nodes, pods int
+	// launchSeconds is only for the open pool.
+	launchSeconds int
 }
 
-func bursts() (all []burst) {
+func bursts(spec string) (all []burst) {
 	versions, byDefault := sandbox.KarpenterVersions()
+	if spec == openPool {
+		oldest, newest := versions[0], versions[len(versions)-1]
+		return []burst{
+			{oldest, 25, 300, 3}, {oldest, 250, 3000, 60}, {oldest, 1500, 18000, 3}, {oldest, 1500, 18000, 60},
+			{newest, 25, 300, 3}, {newest, 250, 3000, 60}, {newest, 1500, 18000, 3},
+		}
+	}
 	for _, version := range versions {
-		all = append(all, burst{version, 50, 600}, burst{version, 250, 3000})
+		all = append(all, burst{version, 50, 600, 0}, burst{version, 250, 3000, 0})
 		if version == byDefault {
-			all = append(all, burst{version, 500, 500}, burst{version, 1500, 18000})
+			all = append(all, burst{version, 500, 500, 0}, burst{version, 1500, 18000, 0})
 		}
 	}
 	return all
 }
 
 func main() {
-	if err := rewrite(); err != nil {
-		fmt.Fprintln(os.Stderr, "sizing:", err)
-		os.Exit(1)
+	for _, spec := range []string{openPool, ownPools} {
+		if len(os.Args) > 1 && !slices.Contains(os.Args[1:], spec) {
+			continue
+		}
+		if err := rewrite(spec); err != nil {
+			fmt.Fprintln(os.Stderr, "sizing:", err)
+			os.Exit(1)
+		}
 	}
 }
 
-func rewrite() error {
+func rewrite(spec string) error {
+	columns := []string{
+		"Karpenter", "Nodes", "Pods", "All running", "Peak memory", "Peak live heap", "Its CPU", "Cloud calls",
+	}
+	if spec == openPool {
+		columns = append(columns, "A launch takes", "Most claims without a node")
+	}
 	var rows [][]string
-	for _, b := range bursts() {
-		dir := filepath.Join("_artifacts", "sizing", fmt.Sprint(b.version, "-", b.nodes, "-", b.pods))
-		run, err := table.Run(dir, "--label-filter=scale", "--focus=^burst$", "--karpenter="+b.version,
-			fmt.Sprint("--nodes=", b.nodes), fmt.Sprint("--pods=", b.pods))
+	for _, b := range bursts(spec) {
+		row, err := b.run(spec)
 		if err != nil {
 			return fmt.Errorf("%s with %d nodes: %w", b.version, b.nodes, err)
-		} else if !run.Passed() {
-			return fmt.Errorf("the burst in %s did not pass; remove that folder to run it again", dir)
 		}
-		cell := func(name, unit string) string { return fmt.Sprintf("%.0f%s", run.Specs[0].Measurements[name], unit) }
-		rows = append(rows, []string{
-			b.version, cell("nodes", ""), cell("pods", ""), cell("secondsToRunning", " s"), cell("karpenterPeakMiB", " MiB"),
-			cell("karpenterPeakHeapMiB", " MiB"), cell("karpenterCPUSeconds", " s"), cell("cloudCalls", ""),
-		})
+		rows = append(rows, row[:len(columns)])
 	}
-	return table.Rewrite("docs/sizing.md", []string{
-		"Karpenter", "Nodes", "Pods", "All running", "Peak memory", "Peak live heap", "Its CPU", "Cloud calls",
-	}, rows)
+	return table.Rewrite("docs/sizing.md", columns, rows)
+}
+
+func (b burst) run(spec string) (row []string, err error) {
+	dir := filepath.Join("_artifacts", "sizing", fmt.Sprint(b.version, "-", b.nodes, "-", b.pods))
+	flags := []string{
+		"--label-filter=scale", "--focus=^" + spec + "$", "--karpenter=" + b.version,
+		fmt.Sprint("--nodes=", b.nodes), fmt.Sprint("--pods=", b.pods),
+	}
+	if spec == openPool {
+		dir += fmt.Sprint("-open-", b.launchSeconds)
+		flags = append(flags, "--karpenter-memory=12Gi", fmt.Sprint("--launch-time=", b.launchSeconds, "s"))
+	}
+	run, err := table.Run(dir, flags...)
+	if err != nil {
+		return nil, err
+	} else if !run.Passed() {
+		return nil, fmt.Errorf("the burst in %s did not pass; remove that folder to run it again", dir)
+	}
+	cell := func(name, unit string) string { return fmt.Sprintf("%.0f%s", run.Specs[0].Measurements[name], unit) }
+	return []string{
+		b.version, cell("nodes", ""), cell("pods", ""), cell("secondsToRunning", " s"), cell("karpenterPeakMiB", " MiB"),
+		cell("karpenterPeakHeapMiB", " MiB"), cell("karpenterCPUSeconds", " s"), cell("cloudCalls", ""),
+		fmt.Sprint(b.launchSeconds, " s"), cell("peakClaimsWithoutNode", ""),
+	}, nil
 }

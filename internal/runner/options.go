@@ -119,6 +119,8 @@ func (o *Options) BindFlags(to *pflag.FlagSet) {
 	flags.IntVar(&o.Burst.Pods, "pods", 0,
 		fmt.Sprintf("scale: how many pods a burst has in all (default %d for each node)", podsPerNode))
 	flags.IntVar(&o.Burst.VMs, "vms", 0, fmt.Sprintf("scale: how many VMs a burst of VMs has (default %d)", usualVMs))
+	flags.DurationVar(&o.Burst.LaunchTime, "launch-time", 0,
+		"scale: how long the cloud of burst-open-pool takes to answer a launch (default 3s)")
 	flags.Var(&o.shard, "shard", "run only this part of the selected specs, as in 2/4; signoff joins the parts")
 	flags.StringVar(&o.ReportDir, "report-dir", "",
 		"folder for run.json, junit.xml, report.html and the evidence (default _artifacts/RUN)")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/samber/lo"
 
@@ -15,6 +16,13 @@ import (
 )
 
 const usualNodes, podsPerNode, usualVMs = 25, 12, 40
+
+// longestLaunch stays well within the five minutes after which Karpenter gives a launch up.
+const longestLaunch = 2 * time.Minute
+
+func wantsRealCloud(spec session.Spec) bool {
+	return slices.Contains(spec.Labels, session.LabelRealCloud)
+}
 
 func hasArea(specs []session.Spec, area string) bool {
 	return slices.ContainsFunc(specs, func(spec session.Spec) bool { return spec.Area == area })
@@ -31,6 +39,10 @@ func (o *Options) burst(selected []session.Spec) (session.Burst, error) {
 	case size.Pods < size.Nodes:
 		return size, fmt.Errorf("--pods %d is fewer than --nodes %d; it counts all pods, and each node needs one",
 			size.Pods, size.Nodes)
+	case size.LaunchTime < 0 || size.LaunchTime > longestLaunch:
+		return size, fmt.Errorf("--launch-time %s is not between 0 and %s", size.LaunchTime, longestLaunch)
+	case size.LaunchTime != 0 && (o.Target != sandbox.Name || !slices.ContainsFunc(selected, wantsRealCloud)):
+		return size, errors.New("--launch-time is for burst-open-pool in a sandbox; add --label-filter scale")
 	case o.Burst != session.Burst{} && !bursts:
 		return size, errors.New("--nodes, --pods and --vms are for the bursts; add --label-filter scale")
 	case o.Target == sandbox.KindName && bursts:

@@ -142,9 +142,10 @@ func (p *Plan) loadOf(spec session.Spec) sandbox.Burst {
 		return sandbox.Burst{}
 	case slices.Contains(spec.Needs, framework.KubeVirt):
 		return sandbox.Burst{Pods: size.VMs, VMs: true}
+	case wantsRealCloud(spec):
+		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods, RealCloud: true, LaunchTime: size.LaunchTime}
 	default:
-		realCloud := slices.Contains(spec.Labels, session.LabelRealCloud)
-		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods, RealCloud: realCloud}
+		return sandbox.Burst{Nodes: size.Nodes, Pods: size.Pods}
 	}
 }
 

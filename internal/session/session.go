@@ -46,7 +46,11 @@ type Parameters struct {
 }
 
 // Burst is the size of the scale specs. Pods counts all pods, of which Nodes each need a node of their own.
-type Burst struct{ Nodes, Pods, VMs int }
+type Burst struct {
+	Nodes, Pods, VMs int
+	// LaunchTime is how long a stand-in that is as slow as the cloud takes to answer a launch. Zero leaves it to that.
+	LaunchTime time.Duration
+}
 
 // Session is the connection to one target.
 type Session struct {

@@ -82,7 +82,7 @@ func (s standIns) startStandIns(ctx context.Context) error {
 		Throttled: max(s.Throttle, leastThrottled), KarpenterThrottled: s.Throttle,
 	}
 	if s.Burst.RealCloud {
-		options.RealPace, options.Offers = true, nil
+		options.RealPace, options.FleetLatency, options.Offers = true, s.Burst.LaunchTime, nil
 	}
 	if s.Audited {
 		for name, into := range map[string]*io.Writer{"cloud.log": &options.CallLog, "iam.log": &options.RightsLog} {

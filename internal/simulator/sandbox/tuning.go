@@ -25,6 +25,8 @@ type Burst struct {
 	VMs bool
 	// RealCloud has every instance type, and takes the time that EC2 does.
 	RealCloud bool
+	// LaunchTime, if set, is how long that cloud takes to answer a launch.
+	LaunchTime time.Duration
 }
 
 func (b Burst) tuned() bool { return b.Pods > 0 }
@@ -40,6 +42,12 @@ func (b Burst) collectorPercent(program upstream.Program) int {
 		return 200
 	}
 	return 300
+}
+
+// yields gives the API server its cores first, as if it had a machine of its own. Were it 30 s behind with a thousand
+// NodeClaims, Karpenter would take their instances for strays.
+func (b Burst) yields(program upstream.Program) bool {
+	return b.tuned() && program == upstream.Karpenter
 }
 
 // collectOwnGarbageSooner lasts as long as the context.

@@ -52,6 +52,8 @@ type Options struct {
 	Lag time.Duration
 	// RealPace gives EC2 its latency and its rate limits, and instances their real time to boot.
 	RealPace bool
+	// FleetLatency, if set, is how long CreateFleet then takes.
+	FleetLatency time.Duration
 	// Offers, if set, picks the instance types that the region has.
 	Offers func(ec2type.Type) bool
 	// FamilyWithoutQuota, if set, is an instance family whose vCPU quota is zero.

@@ -109,7 +109,7 @@ func (c *Cloud) callEC2(w io.Writer, q query) error {
 	action, dryRun := q.get("Action"), q.get("DryRun") == "true"
 	serve, known := ec2Operations[action]
 	switch {
-	case c.throttled(q.get(callerField)) || c.throttledByFIS(q.get(callerField), action) || !c.keepPace(action):
+	case c.throttled(q.get(callerField)) || c.throttledByFIS(q.get(callerField), action) || !c.keepPace(action, dryRun):
 		return apiError{"RequestLimitExceeded", "Request limit exceeded."}
 	// Karpenter checks its permission for RunInstances, which it never calls in earnest.
 	case !known && (action != "RunInstances" || !dryRun):

@@ -1,6 +1,7 @@
 package aws
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -16,10 +17,10 @@ type pace struct {
 	latency time.Duration
 }
 
-func paceOf(action string) pace {
+func (c *Cloud) paceOf(action string, dryRun bool) pace {
 	switch {
-	case action == "CreateFleet":
-		return pace{50, 5, 3 * time.Second}
+	case action == "CreateFleet" && !dryRun:
+		return pace{50, 5, cmp.Or(c.options.FleetLatency, 3*time.Second)}
 	case action == "CreateTags":
 		return pace{100, 10, 200 * time.Millisecond}
 	case action == "TerminateInstances":
@@ -31,11 +32,11 @@ func paceOf(action string) pace {
 }
 
 // keepPace takes a token from the action's bucket, and then as long as EC2 would. It reports whether there was one.
-func (c *Cloud) keepPace(action string) bool {
+func (c *Cloud) keepPace(action string, dryRun bool) bool {
 	if !c.options.RealPace {
 		return true
 	}
-	p := paceOf(action)
+	p := c.paceOf(action, dryRun)
 	c.mu.Lock()
 	if c.buckets[action] == nil {
 		c.buckets[action] = rate.NewLimiter(p.refill, p.bucket)

@@ -20,7 +20,7 @@ func TestAtItsRealPaceEC2HasABucketForEachAction(t *testing.T) {
 			var calls sync.WaitGroup
 			var count atomic.Int32
 			for range 200 {
-				calls.Go(func() { count.Add(lo.Ternary[int32](c.keepPace(action), 1, 0)) })
+				calls.Go(func() { count.Add(lo.Ternary[int32](c.keepPace(action, false), 1, 0)) })
 			}
 			calls.Wait()
 			return count.Load()
@@ -31,5 +31,13 @@ func TestAtItsRealPaceEC2HasABucketForEachAction(t *testing.T) {
 		g.Expect(admitted(cloud, "DescribeInstances")).To(BeEquivalentTo(100))
 		g.Expect(cloud.bootTime(lo.Must(ec2type.Find("c5n.metal")))).To(Equal(3 * time.Minute))
 		g.Expect(admitted(New(Options{}), "CreateFleet")).To(BeEquivalentTo(200))
+
+		began = time.Now()
+		slow := New(Options{RealPace: true, FleetLatency: time.Minute})
+		slow.keepPace("CreateFleet", true)
+		g.Expect(time.Since(began)).To(BeNumerically("<", time.Second), "a dry run launches nothing")
+		began = time.Now()
+		admitted(slow, "CreateFleet")
+		g.Expect(time.Since(began)).To(Equal(time.Minute))
 	})
 }
