@@ -12,6 +12,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/rogpeppe/go-internal/txtar"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	virtv1 "kubevirt.io/api/core/v1"
@@ -201,16 +202,18 @@ func TestUnrelatedHealthyObjectsRemoveNoFinding(t *testing.T) {
 		object.SetNamespace("kube-system")
 		healthy = append(healthy, dump(t, object))
 	}
-	seeded(t, func(rt *rapid.T) {
-		input := rapid.SampledFrom(inputs).Draw(rt, "input")
-		added := rapid.SliceOfN(rapid.SampledFrom(healthy), 1, 3).Draw(rt, "added")
-		after := causesOf(diagnoseFiles(t, append(added, input)...))
-		for _, cause := range causesOf(diagnoseFiles(t, input)) {
-			if !slices.Contains(after, cause) {
-				rt.Fatalf("%s is gone; left are %v", cause, after)
+	for i, input := range inputs {
+		before := causesOf(diagnoseFiles(t, input))
+		if len(before) == 0 {
+			continue
+		}
+		for _, added := range [][]string{{healthy[i%len(healthy)]}, healthy} {
+			after := causesOf(diagnoseFiles(t, append(slices.Clone(added), input)...))
+			if gone := lo.Without(before, after...); len(gone) > 0 {
+				t.Errorf("%v is gone, and %v left, of:\n%s", gone, after, input)
 			}
 		}
-	})
+	}
 }
 
 func diagnoseFiles(t *testing.T, contents ...string) finding.Report {

@@ -66,9 +66,12 @@ func examineStatements(c *cluster) {
 
 // examineLoneRemark answers a paste that says nothing but that a VM cannot migrate, which is then the question.
 func examineLoneRemark(c *cluster) {
-	said := c.Messages.All()
-	if len(said) == 1 && said[0].Fact == (message.Mention{Key: message.Unmigratable}) && c.Messages.Count == 0 &&
-		len(c.Objects()) == 0 {
+	said := lo.Filter(c.Messages.All(), func(o *observation, _ int) bool { return o.Object == "" })
+	if len(said) != 1 || said[0].Fact != (message.Mention{Key: message.Unmigratable}) || c.Messages.Count > 0 {
+		return
+	}
+	inPaste := func(object evidence.Object) bool { return c.Cite(object, "", "").File == said[0].File }
+	if !c.hasObject(said[0].About) && !slices.ContainsFunc(c.Objects(), inPaste) {
 		m := cause.Match{Cause: finding.VMNotMigratable, Confidence: finding.Medium, Basis: said}
 		c.report(c.stallOf(m, finding.Subject(said[0].About), said[0].About))
 	}
