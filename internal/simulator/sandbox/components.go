@@ -42,9 +42,6 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 	defer log.Close()
 	command := exec.Command(cmp.Or(c.path, s.Programs.Paths[c.program]), c.args...)
 	command.Args[0] = cmp.Or(c.name, command.Args[0])
-	if s.Burst.yields(c.program) {
-		command = exec.Command("nice", append([]string{"-n", "5", command.Path}, c.args...)...)
-	}
 	command.Dir, command.Stdout, command.Stderr = s.dir, log, log
 	// Nothing is inherited, so the user's cloud credentials and proxies stay out.
 	command.Env = append([]string{"HOME=" + s.dir, "TMPDIR=" + s.path("tmp")}, c.env...)

@@ -44,12 +44,6 @@ func (b Burst) collectorPercent(program upstream.Program) int {
 	return 300
 }
 
-// yields gives the API server its cores first, as if it had a machine of its own. Were it 30 s behind with a thousand
-// NodeClaims, Karpenter would take their instances for strays.
-func (b Burst) yields(program upstream.Program) bool {
-	return b.tuned() && program == upstream.Karpenter
-}
-
 // collectOwnGarbageSooner lasts as long as the context.
 // A burst's pods are in two caches of this process, which has CPU to spare.
 func (b Burst) collectOwnGarbageSooner(ctx context.Context) {
