@@ -24,11 +24,7 @@ type burst struct {
 func bursts(spec string) (all []burst) {
 	versions, byDefault := sandbox.KarpenterVersions()
 	if spec == openPool {
-		oldest, newest := versions[0], versions[len(versions)-1]
-		return []burst{
-			{oldest, 25, 300, 3}, {oldest, 250, 3000, 60}, {oldest, 1500, 18000, 3}, {oldest, 1500, 18000, 60},
-			{newest, 25, 300, 3}, {newest, 250, 3000, 60}, {newest, 1500, 18000, 3},
-		}
+		return []burst{{versions[0], 1500, 18000, 3}, {versions[len(versions)-1], 25, 300, 3}}
 	}
 	for _, version := range versions {
 		all = append(all, burst{version, 50, 600, 0}, burst{version, 250, 3000, 0})

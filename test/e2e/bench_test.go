@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// Target: 15 s.
+// Target: 6 s.
 func BenchmarkSandboxReady(b *testing.B) {
 	for b.Loop() {
 		u := newUser(b)
@@ -27,7 +27,7 @@ func BenchmarkSandboxReady(b *testing.B) {
 	}
 }
 
-// Target: 15 minutes.
+// Target: 10 minutes.
 func BenchmarkDefaultRun(b *testing.B) {
 	for b.Loop() {
 		newUser(b).expect(0, binary, "run")
