@@ -3,7 +3,6 @@ package cause
 import (
 	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/samber/lo"
@@ -52,10 +51,10 @@ func named[O evidence.Object](objects []O, name string) O {
 	return found
 }
 
-// citedOf is the first of some objects that a finding concerns, or nil.
+// citedOf is the one of some objects that a finding names first, or nil. Its summary is about that one.
 func citedOf[O evidence.Object](f *finding.Finding, objects []O) O {
-	found, _ := lo.Find(objects, func(object O) bool { return concerns(f, object) })
-	return found
+	cited := lo.Filter(objects, func(object O, _ int) bool { return concerns(f, object) })
+	return lo.MinBy(cited, func(a, b O) bool { return firstCitation(f, a) < firstCitation(f, b) })
 }
 
 // namesOf follows a finding from its workload to the node, claim, pool and class. Where the objects end, it goes by
@@ -111,13 +110,21 @@ func namesOf(c *Cluster, f *finding.Finding, quoted string) Names {
 
 // concerns reports whether an object is a finding's subject, or is cited by it.
 func concerns(f *finding.Finding, object evidence.Object) bool {
+	return firstCitation(f, object) >= 0
+}
+
+// firstCitation is 0 for a finding's subject, counts on through its evidence, and is -1 for any other object.
+func firstCitation(f *finding.Finding, object evidence.Object) int {
 	name := object.GetName()
 	if name == f.Subject.Name && evidence.SubjectOf(object) == f.Subject {
-		return true
+		return 0
 	}
-	return slices.ContainsFunc(f.Evidence, func(e finding.Evidence) bool {
-		return strings.HasSuffix(e.Object, name) && e.Object == evidence.SubjectOf(object).String()
-	})
+	for i, e := range f.Evidence {
+		if strings.HasSuffix(e.Object, name) && e.Object == evidence.SubjectOf(object).String() {
+			return i + 1
+		}
+	}
+	return -1
 }
 
 // podOf is the pod that the finding is about. Of a VM's pods that is the one which waits, if any does.

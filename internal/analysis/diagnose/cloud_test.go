@@ -9,6 +9,7 @@ import (
 
 	"github.com/awslabs/operatorpkg/status"
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -66,6 +67,18 @@ func TestAnInstanceThatEndedIsNotTakenForOneThatBoots(t *testing.T) {
 	g.Expect(found.Remedy.Now).To(HaveExactElements(
 		HaveField("Commands", HaveExactElements(ContainSubstring("--instance-ids i-0bad"))),
 		HaveField("Commands", HaveExactElements(ContainSubstring("delete nodeclaim/vms-abcde")))))
+}
+
+func TestARemedyNamesTheInstanceThatTheSummaryIsAbout(t *testing.T) {
+	cloud := savedCloud(t, `"GatewayId": "igw-01"`, `"TransitGatewayId": "tgw-01"`, `"running"`, `"terminated"`)
+	all := joining(time.Hour)
+	ended, _ := lo.Find(all, func(o evidence.Object) bool { return o.GetName() == "vms-abcde" })
+	other := ended.(*karpv1.NodeClaim).DeepCopy()
+	other.Name, other.Status.ProviderID = "vms-aaaaa", "aws:///eu-west-1b/i-0fee"
+	found := diagnoseText(t, cloud+dump(t, append(objects{other}, all...)...)).Findings[0]
+	g := NewWithT(t)
+	g.Expect(found.Evidence).To(ContainElement(HaveField("Object", "NodeClaim vms-aaaaa")))
+	g.Expect(found.Remedy.Now[0].Commands).To(HaveExactElements(ContainSubstring("--instance-ids i-0bad")))
 }
 
 func TestRoutesAreFollowedToTheirEnd(t *testing.T) {
