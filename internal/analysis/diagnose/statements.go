@@ -66,8 +66,11 @@ func examineStatements(c *cluster) {
 
 // examineLoneRemark answers a paste that says nothing but that a VM cannot migrate, which is then the question.
 func examineLoneRemark(c *cluster) {
+	if c.Messages.Count > 0 {
+		return
+	}
 	said := lo.Filter(c.Messages.All(), func(o *observation, _ int) bool { return o.Object == "" })
-	if len(said) != 1 || said[0].Fact != (message.Mention{Key: message.Unmigratable}) || c.Messages.Count > 0 {
+	if len(said) != 1 || said[0].Fact != (message.Mention{Key: message.Unmigratable}) {
 		return
 	}
 	inPaste := func(object evidence.Object) bool { return c.Cite(object, "", "").File == said[0].File }
