@@ -17,19 +17,17 @@ const ownPools, openPool = "burst", "burst-open-pool"
 type burst struct {
 	version     string
 	nodes, pods int
-	// launchSeconds is only for the open pool.
-	launchSeconds int
 }
 
 func bursts(spec string) (all []burst) {
 	versions, byDefault := sandbox.KarpenterVersions()
 	if spec == openPool {
-		return []burst{{versions[0], 1500, 18000, 3}, {versions[len(versions)-1], 25, 300, 3}}
+		return []burst{{versions[0], 1500, 18000}, {versions[len(versions)-1], 25, 300}}
 	}
 	for _, version := range versions {
-		all = append(all, burst{version, 50, 600, 0}, burst{version, 250, 3000, 0})
+		all = append(all, burst{version, 50, 600}, burst{version, 250, 3000})
 		if version == byDefault {
-			all = append(all, burst{version, 500, 500, 0}, burst{version, 1500, 18000, 0})
+			all = append(all, burst{version, 500, 500}, burst{version, 1500, 18000})
 		}
 	}
 	return all
@@ -52,7 +50,7 @@ func rewrite(spec string) error {
 		"Karpenter", "Nodes", "Pods", "All running", "Peak memory", "Peak live heap", "Its CPU", "Cloud calls",
 	}
 	if spec == openPool {
-		columns = append(columns, "A launch takes", "Most claims without a node")
+		columns = append(columns, "Most claims without a node")
 	}
 	var rows [][]string
 	for _, b := range bursts(spec) {
@@ -72,8 +70,8 @@ func (b burst) run(spec string) (row []string, err error) {
 		fmt.Sprint("--nodes=", b.nodes), fmt.Sprint("--pods=", b.pods),
 	}
 	if spec == openPool {
-		dir += fmt.Sprint("-open-", b.launchSeconds)
-		flags = append(flags, "--karpenter-memory=12Gi", fmt.Sprint("--launch-time=", b.launchSeconds, "s"))
+		dir += "-open"
+		flags = append(flags, "--karpenter-memory=12Gi")
 	}
 	run, err := table.Run(dir, flags...)
 	if err != nil {
@@ -85,6 +83,6 @@ func (b burst) run(spec string) (row []string, err error) {
 	return []string{
 		b.version, cell("nodes", ""), cell("pods", ""), cell("secondsToRunning", " s"), cell("karpenterPeakMiB", " MiB"),
 		cell("karpenterPeakHeapMiB", " MiB"), cell("karpenterCPUSeconds", " s"), cell("cloudCalls", ""),
-		fmt.Sprint(b.launchSeconds, " s"), cell("peakClaimsWithoutNode", ""),
+		cell("peakClaimsWithoutNode", ""),
 	}, nil
 }
