@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -99,7 +100,7 @@ func (c *Cluster) renew(lease *coordinationv1.Lease) error {
 		}
 		if err == nil {
 			renewed, last = began, nil
-		} else if last == nil || ctx.Err() == nil {
+		} else if last == nil || saysWhy(err) {
 			last = err
 		}
 		switch {
@@ -110,4 +111,12 @@ func (c *Cluster) renew(lease *coordinationv1.Lease) error {
 		}
 		return false, fmt.Errorf("lost the API server for %s: %w", renewDeadline, last)
 	})
+}
+
+// saysWhy is false for an attempt that only ran out of time, as the last one does. The client's rate limiter
+// gives up even before the deadline.
+func saysWhy(err error) bool {
+	var answer apierrors.APIStatus
+	var unreached *url.Error
+	return errors.As(err, &answer) || (errors.As(err, &unreached) && !unreached.Timeout())
 }
