@@ -8,6 +8,10 @@ LINT := bin/tools/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 ACTIONLINT_VERSION := v1.7.12
 ACTIONLINT := bin/tools/$(ACTIONLINT_VERSION)/actionlint
 
+# The sandbox's programs are built like this too, so the packages that they share with shakedown compile once.
+export CGO_ENABLED = 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
+
 # A lazier collector makes the compiler and the linter faster. It is kept from shakedown itself.
 GO := GOGC=400 go
 
@@ -30,7 +34,7 @@ release:
 	LDFLAGS='$(LDFLAGS)' hack/release.sh '$(VERSION)' $(PLATFORMS)
 
 image:
-	CGO_ENABLED=0 GOOS=linux $(GO) build -ldflags '$(LDFLAGS)' -o bin/linux/shakedown ./cmd/shakedown
+	GOOS=linux $(GO) build -ldflags '$(LDFLAGS)' -o bin/linux/shakedown ./cmd/shakedown
 	docker build -t $(IMAGE) .
 
 run: build
@@ -42,7 +46,7 @@ test: test-unit
 
 # The causes start no goroutine, and their examples take minutes under -race.
 test-unit:
-	$(TEST) -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
+	$(if $(RACE),CGO_ENABLED=1) $(TEST) -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
 	$(TEST) -cover ./internal/analysis/cause
 
 test-e2e: build

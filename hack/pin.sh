@@ -4,7 +4,7 @@
 #   hack/pin.sh NAME MODULE VERSION PACKAGE...
 #
 # Upstream's replace block is repeated, because Go ignores it outside upstream's own module.
-# STAGING gives the version for replacements that point into upstream's tree. REQUIRE names a
+# STAGING gives the version for replacements that point into upstream's tree. REQUIRE lists each
 # MODULE@VERSION to use instead of the one that upstream asks for. SYSTEMS lists the systems that
 # the program builds on, if not both linux and darwin. LIKE names a pin whose Kubernetes libraries
 # to use, with all that client-go needs: they are half of a build, and then compile only once.
@@ -24,9 +24,9 @@ cd "$work"
 
 go mod init "shakedown.pin/$name"
 go mod edit -go=1.26.0 -require="$module@$version"
-if [[ -n ${REQUIRE:-} ]]; then
-  go mod edit -require="$REQUIRE"
-fi
+for required in ${REQUIRE:-}; do
+  go mod edit -require="$required"
+done
 upstream=$(go mod download -json "$module@$version" | sed -n 's/.*"GoMod": "\(.*\)",/\1/p')
 while read -r old _ new new_version; do
   if [[ $new != .* ]]; then

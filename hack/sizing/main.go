@@ -22,7 +22,7 @@ type burst struct {
 func bursts(spec string) (all []burst) {
 	versions, byDefault := sandbox.KarpenterVersions()
 	if spec == openPool {
-		return []burst{{versions[0], 1500, 18000}, {versions[len(versions)-1], 25, 300}}
+		return []burst{{versions[0], 1500, 18000}, {byDefault, 25, 300}, {byDefault, 1500, 18000}}
 	}
 	for _, version := range versions {
 		all = append(all, burst{version, 50, 600}, burst{version, 250, 3000})
@@ -34,10 +34,14 @@ func bursts(spec string) (all []burst) {
 }
 
 func main() {
-	for _, spec := range []string{openPool, ownPools} {
-		if len(os.Args) > 1 && !slices.Contains(os.Args[1:], spec) {
-			continue
-		}
+	specs := []string{openPool, ownPools}
+	if len(os.Args) > 2 || (len(os.Args) == 2 && !slices.Contains(specs, os.Args[1])) {
+		fmt.Fprintf(os.Stderr, "usage: sizing [%s | %s]\n", openPool, ownPools)
+		os.Exit(2)
+	} else if len(os.Args) == 2 {
+		specs = os.Args[1:]
+	}
+	for _, spec := range specs {
 		if err := rewrite(spec); err != nil {
 			fmt.Fprintln(os.Stderr, "sizing:", err)
 			os.Exit(1)

@@ -25,6 +25,7 @@ import (
 	"github.com/shakedown/shakedown/internal/session"
 	"github.com/shakedown/shakedown/internal/simulator/sandbox"
 	"github.com/shakedown/shakedown/internal/text"
+	"github.com/shakedown/shakedown/reports"
 	suite "github.com/shakedown/shakedown/suites/scenario"
 )
 
@@ -38,10 +39,10 @@ func (o *Options) DefaultWorkers() int {
 	if o.hasOneCluster() {
 		return 1
 	}
-	const most, kibEach = 12, 1536 << 10
-	perCore := 4
+	const most, kibEach = 24, 1280 << 10
+	perCore := 7
 	if o.Target == sandbox.KindName {
-		// A kind node also runs a kubelet and containerd; four a core starve each other.
+		// A kind node also runs a kubelet and containerd; more starve each other.
 		perCore = 2
 	}
 	workers := min(perCore*runtime.GOMAXPROCS(0), most)
@@ -49,7 +50,7 @@ func (o *Options) DefaultWorkers() int {
 	memory, _ := os.ReadFile("/proc/meminfo")
 	const format = "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB"
 	if _, err := fmt.Sscanf(string(memory), format, &total, &free, &available); err != nil {
-		return min(workers, most/2)
+		return min(workers, 6)
 	}
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		available = min(available, limit>>10)
@@ -81,9 +82,13 @@ type pool struct {
 	// forecast is nil where the recorded times say little: on a real cluster, and for a soak or a burst.
 	forecast *forecast
 	told     time.Time
+	// rested is when the reports may be saved again.
+	rested time.Time
+	putOff *time.Timer
+	ended  bool
 }
 
-// Execute runs specs on several workers, and saves the reports after each.
+// Execute runs specs on several workers, and saves the reports as they end.
 func (p *Plan) Execute(ctx context.Context, specs []session.Spec, workers int) {
 	// A burst is timed, so it has the machine to itself.
 	batches := [][]string{nil}
@@ -121,6 +126,7 @@ func (p *Plan) Execute(ctx context.Context, specs []session.Spec, workers int) {
 			})
 		}
 		running.Wait()
+		all.end()
 	}
 	p.fail(context.Cause(ctx))
 }
@@ -183,11 +189,41 @@ func (p *pool) hear(ctx context.Context, m message) bool {
 		total := len(plan.Record.Specs)
 		fmt.Fprintf(plan.progress, "[%*d/%d] %s\n", len(fmt.Sprint(total)), plan.finished, total, m.Result.Headline())
 		p.tellTimeLeft(m.Result.ID)
-		if err := plan.Save(); err != nil {
-			p.stop(err)
-		}
+		p.saveSoon(m.Result.Verdict != reports.Passed)
 	}
 	return true
+}
+
+// saveSoon rests between saves, since each renders the whole run. One that is put off is made when the rest is over.
+func (p *pool) saveSoon(urgent bool) {
+	const restPerWork, longestRest = 50, 30 * time.Second
+	if p.putOff != nil {
+		p.putOff.Stop()
+	}
+	if rest := time.Until(p.rested); rest > 0 && !urgent {
+		p.putOff = time.AfterFunc(rest, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if !p.ended {
+				p.saveSoon(true)
+			}
+		})
+		return
+	}
+	began := time.Now()
+	if err := p.Plan.Save(); err != nil {
+		p.stop(err)
+	}
+	p.rested = time.Now().Add(min(restPerWork*time.Since(began), longestRest))
+}
+
+// end makes the save that may have been put off.
+func (p *pool) end() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ended = true; p.putOff != nil {
+		p.saveSoon(true)
+	}
 }
 
 // tellTimeLeft speaks once a minute at most.

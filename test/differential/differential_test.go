@@ -319,5 +319,5 @@ func tally(report Report, name string) map[string]int {
 }
 
 func TestDifferential(t *testing.T) {
-	runner.Test(t, runner.Options{Target: "sandbox", KubeVirt: *virt, ReportDir: t.TempDir()})
+	runner.Test(t, runner.Options{Target: "sandbox", KubeVirt: *virt, ReportDir: "../../_artifacts/differential"})
 }

@@ -42,6 +42,9 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 	defer log.Close()
 	command := exec.Command(cmp.Or(c.path, s.Programs.Paths[c.program]), c.args...)
 	command.Args[0] = cmp.Or(c.name, command.Args[0])
+	if s.Burst.yields(c.program) {
+		command = exec.Command("nice", append([]string{"-n", "15", command.Path}, c.args...)...)
+	}
 	command.Dir, command.Stdout, command.Stderr = s.dir, log, log
 	// Nothing is inherited, so the user's cloud credentials and proxies stay out.
 	command.Env = append([]string{"HOME=" + s.dir, "TMPDIR=" + s.path("tmp")}, c.env...)
@@ -72,7 +75,7 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 // probe polls a condition that cannot be watched, such as a port that opens.
 func probe(ctx context.Context, holds func(context.Context) error) error {
 	var last error
-	if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	if wait.PollUntilContextCancel(ctx, 40*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		last = holds(ctx)
 		return last == nil, nil
 	}) != nil {

@@ -26,24 +26,39 @@ func (s controlPlane) commonFlags() []string {
 // controlPlane starts etcd and Kubernetes' own programs.
 type controlPlane struct{ *Sandbox }
 
-func (s controlPlane) startAPIServer(ctx context.Context) error {
+func (s controlPlane) etcdURL() string { return "http://" + process.Loopback(s.ports.etcd) }
+
+func (s controlPlane) startEtcd(context.Context) error {
 	if s.kind != nil {
 		return nil
 	}
-	etcd, peer := "http://"+process.Loopback(s.ports.etcd), "http://"+process.Loopback(s.ports.etcdPeer)
-	if _, err := s.start(component{program: upstream.Etcd, args: []string{
+	etcd, peer := s.etcdURL(), "http://"+process.Loopback(s.ports.etcdPeer)
+	_, err := s.start(component{program: upstream.Etcd, args: []string{
 		"--data-dir=" + s.path("etcd"), "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls=" + etcd, "--advertise-client-urls=" + etcd,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer,
 		"--heartbeat-interval=50", "--election-timeout=250", "--backend-batch-interval=5s",
 		"--quota-backend-bytes=" + strconv.Itoa(8<<30),
-	}}); err != nil {
-		return err
-	}
-	if err := probe(ctx, answersOK(http.DefaultClient, etcd+"/health")); err != nil {
-		return err
-	}
+	}})
+	return err
+}
 
+func (s controlPlane) restoreEtcd(ctx context.Context) (err error) {
+	if s.kind != nil {
+		return nil
+	}
+	s.saved, err = newSavedEtcd(s.etcdURL(), s.Programs.Versions["kubernetes"]+s.Programs.Paths[upstream.APIServer], s.crds)
+	if err := errors.Join(err, probe(ctx, answersOK(http.DefaultClient, s.etcdURL()+"/health"))); err != nil {
+		return err
+	}
+	s.restored, err = s.saved.restore(ctx)
+	return err
+}
+
+func (s controlPlane) startAPIServer(context.Context) error {
+	if s.kind != nil {
+		return nil
+	}
 	audit, err := s.auditArgs()
 	if err != nil {
 		return err
@@ -51,7 +66,7 @@ func (s controlPlane) startAPIServer(ctx context.Context) error {
 	pki := s.path("pki") + "/"
 	cert, key, ca := pki+"server.crt", pki+"server.key", pki+"ca.crt"
 	server := component{program: upstream.APIServer, args: append([]string{
-		"--etcd-servers=" + etcd, "--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.ports.apiServer),
+		"--etcd-servers=" + s.etcdURL(), "--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(s.ports.apiServer),
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=" + cert, "--tls-private-key-file=" + key, "--client-ca-file=" + ca,
 		"--service-account-issuer=https://kubernetes.default.svc",

@@ -2,68 +2,44 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	extclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	extclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	watchtools "k8s.io/client-go/tools/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// createCRDs returns when all are established. They are most of a start's work, so they go as protobuf.
-func (s installer) createCRDs(ctx context.Context, all manifests) error {
-	access := rest.CopyConfig(s.admin)
-	access.ContentType = runtime.ContentTypeProtobuf
-	api, err := extclient.NewForConfig(access)
-	if err != nil {
-		return err
-	}
-	changes, err := api.CustomResourceDefinitions().Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
-	if err != nil {
-		return err
-	}
-	defer changes.Stop()
-	group, ctx := errgroup.WithContext(ctx)
-	waiting := sets.New[string]()
-	for _, object := range all {
-		waiting.Insert(object.GetName())
-		group.Go(func() error {
-			crd := &extv1.CustomResourceDefinition{}
-			err := convert(object.Object, crd)
-			if err == nil {
-				for _, version := range crd.Spec.Versions {
-					if version.Schema != nil {
-						dropDescriptions(version.Schema.OpenAPIV3Schema)
-					}
-				}
-				_, err = api.CustomResourceDefinitions().Create(ctx, crd, metav1.CreateOptions{})
-			}
-			if err != nil {
-				return fmt.Errorf("CustomResourceDefinition %s: %w", object.GetName(), err)
-			}
-			return nil
-		})
-	}
-	group.Go(func() error {
-		_, err := watchtools.UntilWithoutRetry(ctx, changes, func(change watch.Event) (bool, error) {
-			crd, ok := change.Object.(*extv1.CustomResourceDefinition)
-			if ok && apihelpers.IsCRDConditionTrue(crd, extv1.Established) {
-				waiting.Delete(crd.Name)
-			}
-			return waiting.Len() == 0, nil
-		})
-		if err != nil {
-			return fmt.Errorf("%v are not established: %w", sets.List(waiting), err)
+type crds []*extv1.CustomResourceDefinition
+
+// crds leaves out what only costs: the API server holds each schema several times.
+func (m manifests) crds() (all crds, err error) {
+	for _, object := range m.ofKind("CustomResourceDefinition") {
+		crd := &extv1.CustomResourceDefinition{}
+		if err := convert(object.Object, crd); err != nil {
+			return nil, fmt.Errorf("CustomResourceDefinition %s: %w", object.GetName(), err)
 		}
-		return nil
-	})
-	return group.Wait()
+		for _, version := range crd.Spec.Versions {
+			switch {
+			case version.Schema == nil:
+			// The CSI stand-in takes no snapshots.
+			case version.Deprecated && !version.Storage, crd.Spec.Names.Kind == "VirtualMachineSnapshotContent":
+				version.Schema.OpenAPIV3Schema = &extv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
+			default:
+				dropDescriptions(version.Schema.OpenAPIV3Schema)
+			}
+		}
+		all = append(all, crd)
+	}
+	return all, nil
 }
 
 // dropDescriptions takes out most of a schema's bytes, which only `kubectl explain` would show.
@@ -82,4 +58,64 @@ func dropDescriptions(schema *extv1.JSONSchemaProps) {
 	if schema.AdditionalProperties != nil {
 		dropDescriptions(schema.AdditionalProperties.Schema)
 	}
+}
+
+func (all crds) create(ctx context.Context, access *rest.Config) error {
+	access = rest.CopyConfig(access)
+	access.ContentType = runtime.ContentTypeProtobuf
+	api, err := extclient.NewForConfig(access)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, crd := range all {
+		group.Go(func() error {
+			if _, err := api.ApiextensionsV1().CustomResourceDefinitions().Create(ctx, crd, metav1.CreateOptions{}); err != nil {
+				return fmt.Errorf("CustomResourceDefinition %s: %w", crd.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// awaitDiscovery returns when the controllers would find all of them, which is after they are established.
+func (all crds) awaitDiscovery(ctx context.Context, access *rest.Config) error {
+	api, err := discovery.NewDiscoveryClientForConfig(access)
+	if err != nil {
+		return err
+	}
+	return probe(ctx, func(context.Context) error {
+		_, lists, _, err := api.GroupsAndMaybeResources()
+		if err != nil {
+			return err
+		}
+		missing := sets.New[string]()
+		for _, crd := range all {
+			missing.Insert(crd.Name)
+		}
+		for version, list := range lists {
+			for _, resource := range list.APIResources {
+				missing.Delete(schema.GroupResource{Group: version.Group, Resource: resource.Name}.String())
+			}
+		}
+		if missing.Len() > 0 {
+			return fmt.Errorf("%v are not served", sets.List(missing))
+		}
+		return nil
+	})
+}
+
+// warm has the API server start its cache of each kind. It tells whoever watches before that to wait a second.
+func (all crds) warm(ctx context.Context, c client.Reader) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, crd := range all {
+		group.Go(func() error {
+			version, err := apihelpers.GetCRDStorageVersion(crd)
+			none := &metav1.PartialObjectMetadataList{}
+			none.APIVersion, none.Kind = crd.Spec.Group+"/"+version, crd.Spec.Names.Kind
+			return errors.Join(err, c.List(ctx, none, client.Limit(1)))
+		})
+	}
+	return group.Wait()
 }

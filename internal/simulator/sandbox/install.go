@@ -101,7 +101,7 @@ func (s installer) createAndAwait(ctx context.Context, objects manifests, condit
 	return s.await(ctx, objects, condition)
 }
 
-func (s installer) installCRDs(ctx context.Context) error {
+func (s installer) readReleases(context.Context) error {
 	all, err := readManifests(s.firstRelease().KarpenterCRDs)
 	if err != nil {
 		return err
@@ -116,12 +116,27 @@ func (s installer) installCRDs(ctx context.Context) error {
 		s.kubeVirtAPI = virtualization.ofKind(virtAPIKinds...)
 		all = slices.Concat(all, virtualization.ofKind("CustomResourceDefinition"), network, disks)
 	}
-	if err := s.createCRDs(ctx, all.ofKind("CustomResourceDefinition")); err != nil {
+	s.builtIn = all.ofKind("Subnet", "CDI", "CDIConfig", "ConfigMap", "Deployment", "DaemonSet")
+	s.crds, err = all.crds()
+	return err
+}
+
+func (s installer) installCRDs(ctx context.Context) error {
+	if !s.restored {
+		if err := s.crds.create(ctx, s.admin); err != nil {
+			return err
+		}
+	}
+	if err := s.crds.awaitDiscovery(ctx, s.admin); err != nil {
 		return err
 	}
-	err = controlPlane(s).startControllerManager()
-	rest := all.ofKind("Subnet", "CDI", "CDIConfig", "ConfigMap", "Deployment", "DaemonSet")
-	return errors.Join(err, s.create(ctx, rest))
+	if err := s.crds.warm(ctx, s.client); err != nil {
+		return err
+	}
+	if s.crds = nil; !s.restored && s.kind == nil {
+		_ = s.saved.save(ctx) // The cache may be read-only, which only costs the next start some time.
+	}
+	return errors.Join(controlPlane(s).startControllerManager(), s.create(ctx, s.builtIn))
 }
 
 func (s installer) controllerManifests(release *upstream.Programs) (manifests, error) {

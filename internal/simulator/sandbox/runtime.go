@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net/http"
+	"os"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -34,10 +35,13 @@ type controllerRuntime struct {
 
 	mu         sync.Mutex
 	containers map[types.UID]*container
+	// ahead has a head start, and no pod yet.
+	ahead *container
 }
 
 // A container is one run of a pod's process.
 type container struct {
+	pod         atomic.Pointer[corev1.Pod]
 	process     *process.Process
 	log         string
 	metricsPort int
@@ -59,9 +63,10 @@ func backOff(restarts int32) time.Duration {
 	return time.Second << min(restarts, 6)
 }
 
-func newControllerRuntime(s *Sandbox) *controllerRuntime {
+func (s *Sandbox) startRuntime(context.Context) error {
 	prober := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: s.authority.Pool()}}}
-	return &controllerRuntime{sandbox: s, prober: prober, containers: map[types.UID]*container{}}
+	s.runtime = &controllerRuntime{sandbox: s, prober: prober, containers: map[types.UID]*container{}}
+	return s.runtime.giveHeadStart()
 }
 
 // karpenterMetricsPort is the one that its pod has in a cluster.
@@ -76,15 +81,15 @@ func (r *controllerRuntime) Claims(pod *corev1.Pod) bool {
 func (r *controllerRuntime) Sync(pod *corev1.Pod) (kubelet.Containers, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.containers[pod.UID]
+	c := cmp.Or(r.containers[pod.UID], r.catchUp(pod))
 	if c == nil || (c.due.Load() && pod.DeletionTimestamp == nil) {
 		var err error
 		if c, err = r.start(pod, c); err != nil {
 			r.sandbox.fail(err)
 			return kubelet.Containers{}, err
 		}
-		r.containers[pod.UID] = c
 	}
+	r.containers[pod.UID] = c
 	if pod.DeletionTimestamp != nil && !c.stopping.Swap(true) {
 		c.process.Signal(syscall.SIGTERM)
 	}
@@ -113,6 +118,9 @@ func (r *controllerRuntime) Remove(pod types.UID) {
 func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*container, error) {
 	s := r.sandbox
 	c := &container{log: s.path("logs", pod.Name+".log")}
+	if pod.UID != "" {
+		c.pod.Store(pod)
+	}
 	if before != nil {
 		c.restarts, c.previous = before.restarts+1, before.end.Load()
 	}
@@ -120,7 +128,7 @@ func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*containe
 		program: upstream.Program(pod.Annotations[annotationProgram]), log: c.log,
 		args: pod.Spec.Containers[0].Args, env: environmentOf(pod.Spec.Containers[0]),
 	}
-	key, logged, began := client.ObjectKeyFromObject(pod), sizeOf(c.log), metav1.Now().Rfc3339Copy()
+	logged, began := sizeOf(c.log), metav1.Now().Rfc3339Copy()
 	program.expectedToEnd = func(code int) bool {
 		if c.stopping.Load() || (!c.outOfMemory.Load() && !s.restartsAfter(c.log, logged)) {
 			return c.stopping.Load()
@@ -132,10 +140,10 @@ func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*containe
 			end.Reason = kube.ReasonOOMKilled
 		}
 		c.end.Store(end)
-		s.nodes.Wake(key)
+		r.wake(c)
 		time.AfterFunc(backOff(c.restarts), func() {
 			c.due.Store(true)
-			s.nodes.Wake(key)
+			r.wake(c)
 		})
 		return true
 	}
@@ -155,20 +163,30 @@ func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*containe
 	go func() {
 		<-c.process.Done()
 		ended()
-		s.nodes.Wake(key)
+		r.wake(c)
 	}()
 	go func() {
 		c.ready.Store(probe(alive, answersOK(r.prober, readyURL)) == nil)
-		s.nodes.Wake(key)
+		r.wake(c)
 	}()
 	return c, nil
 }
 
+func (r *controllerRuntime) wake(c *container) {
+	if pod := c.pod.Load(); pod != nil {
+		r.sandbox.nodes.Wake(client.ObjectKeyFromObject(pod))
+	}
+}
+
+func identityOf(pod *corev1.Pod) string {
+	return "system:serviceaccount:" + pod.Namespace + ":" + pod.Spec.ServiceAccountName
+}
+
 // connect supplies what a real pod gets from its surroundings: an identity, ports and certificates.
 func (r *controllerRuntime) connect(c *component, run *container, pod *corev1.Pod) (readyURL string, err error) {
-	s, identity := r.sandbox, "system:serviceaccount:"+pod.Namespace+":"+pod.Spec.ServiceAccountName
+	s, identity := r.sandbox, identityOf(pod)
 	// Another replica may be reading the file.
-	if sizeOf(s.kubeconfigOf(identity)) == 0 {
+	if _, err := os.Stat(s.kubeconfigOf(identity)); err != nil {
 		if _, err := s.login(identity); err != nil {
 			return "", err
 		}

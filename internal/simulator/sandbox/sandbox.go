@@ -48,7 +48,12 @@ type Sandbox struct {
 	client    client.Client
 	watcher   *kube.Watcher
 	// kubeVirtAPI holds the webhooks and APIServices until virt-api is there to serve them.
-	kubeVirtAPI  manifests
+	kubeVirtAPI manifests
+	// builtIn is what else the releases and the stand-ins bring.
+	builtIn      manifests
+	crds         crds
+	saved        savedEtcd
+	restored     bool
 	setup        manifests
 	knownCrashes atomic.Int32
 	started      atomic.Bool
@@ -90,6 +95,10 @@ func (c *Config) Start(ctx context.Context) (*Sandbox, error) {
 		{"preparing its files", s.prepareFiles},
 		{"starting kind", plane.startKind},
 		{"writing its credentials", s.writeCredentials},
+		{"starting etcd", plane.startEtcd},
+		{"starting the container runtime", s.startRuntime},
+		{"reading the releases' manifests", install.readReleases},
+		{"restoring etcd", plane.restoreEtcd},
 		{"starting the API server", plane.startAPIServer},
 		{"connecting", plane.connect},
 		{"starting the scheduler", plane.startScheduler},

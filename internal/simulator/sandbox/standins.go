@@ -68,7 +68,7 @@ func (s standIns) startStandIns(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.nodes, s.runtime = nodes, newControllerRuntime(s.Sandbox)
+	s.nodes = nodes
 	nodes.AddRuntime(s.runtime)
 	if s.Burst.HasVMStack() {
 		if err := errors.Join(s.addVMStack(mgr), csi.Add(mgr, nodes), csi.Install(ctx, s.client)); err != nil {

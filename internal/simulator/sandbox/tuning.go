@@ -44,6 +44,12 @@ func (b Burst) collectorPercent(program upstream.Program) int {
 	return 300
 }
 
+// yields is true of programs whose work can wait, and mostly is trying waiting pods again.
+// Karpenter's cannot: it takes an instance for a stray unless it has recorded the launch within 30 s.
+func (b Burst) yields(program upstream.Program) bool {
+	return b.tuned() && (program == upstream.Scheduler || program == upstream.ControllerManager)
+}
+
 // collectOwnGarbageSooner lasts as long as the context.
 // A burst's pods are in two caches of this process, which has CPU to spare.
 func (b Burst) collectOwnGarbageSooner(ctx context.Context) {

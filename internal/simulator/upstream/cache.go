@@ -91,7 +91,7 @@ func (p pin) products() (all []product) {
 	if p.manifests != nil {
 		all = append(all, p.manifestsProduct())
 	}
-	return all
+	return append(all, p.licensesProduct())
 }
 
 func (c *cache) folderOf(p pin, goMod, goSum []byte) string {

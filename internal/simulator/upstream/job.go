@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/shakedown/shakedown/internal/process"
@@ -33,7 +34,7 @@ func (j *job) goCommand(args ...string) ([]byte, error) {
 	// A lazier collector makes the compiler about a fifth faster.
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOFLAGS=", "GOOS=", "GOARCH=", "GOGC=400",
 		"GOTMPDIR="+j.scratch)
-	if args[0] == "build" {
+	if args[0] == "build" || slices.Contains(args, "-deps") {
 		command.Env = append(command.Env, j.platform...)
 	}
 	running, err := j.group.Start(command)
