@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -45,11 +46,17 @@ type verdictWatch struct {
 	rejections int
 	cause      finding.Cause
 	held       int
+	// remedied is a cause that may linger until lingersUntil.
+	remedied     finding.Cause
+	lingersUntil time.Time
 }
+
+// longestBackOff is that of Karpenter's controllers. One that has kept failing sees a remedy only after it.
+const longestBackOff = time.Minute
 
 func (w *verdictWatch) settled(pod types.UID, rejections int, cause finding.Cause) bool {
 	const confirmingRounds = 2
-	if w.held++; pod != w.pod || cause != w.cause {
+	if w.held++; pod != w.pod || cause != w.cause || (cause == w.remedied && time.Now().Before(w.lingersUntil)) {
 		w.held = 0
 	}
 	w.pod, w.rejections, w.cause = pod, rejections, cause
@@ -64,6 +71,9 @@ func (f *Framework) AwaitStart(
 	limited, cancel := context.WithTimeout(ctx, f.Budget(budget))
 	defer cancel()
 	var watch verdictWatch
+	if f.State.Remedied {
+		watch.remedied, watch.lingersUntil = f.lastCause, time.Now().Add(longestBackOff)
+	}
 	for {
 		var current *corev1.Pod
 		running := false

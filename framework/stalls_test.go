@@ -2,6 +2,8 @@ package framework
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -26,4 +28,22 @@ func TestAWaitEndsEarlyOnlyWhenOneCauseHeldForOnePodThroughTwoMoreRounds(t *test
 			t.Fatalf("round %d: the wait ends = %t", i, ends)
 		}
 	}
+}
+
+func TestARemediedCauseEndsNoWaitWhileKarpenterMayBeBackingOff(t *testing.T) {
+	const remedied, other = finding.NodeClassNotReady, finding.NodePoolLimitReached
+	synctest.Test(t, func(t *testing.T) {
+		watch := verdictWatch{remedied: remedied, lingersUntil: time.Now().Add(longestBackOff)}
+		settles := func(cause finding.Cause) bool {
+			watch.settled("a", 1, cause)
+			watch.settled("a", 2, cause)
+			return watch.settled("a", 3, cause)
+		}
+		if !settles(other) || settles(remedied) {
+			t.Error("at first, only another cause may end the wait")
+		}
+		if <-time.After(longestBackOff); !settles(remedied) {
+			t.Error("the remedy has had its time")
+		}
+	})
 }

@@ -19,6 +19,9 @@ const reaperScript = `read -r _; kill -s KILL -- "-$1" 2>/dev/null
 // Group is a process group that is killed when it is closed or when this process ends.
 // A terminal's Ctrl-C does not reach it, which leaves time to save evidence.
 type Group struct {
+	// Crowded has the members started with slack.
+	Crowded bool
+
 	lifeline *os.File
 	anchor   *exec.Cmd // leads the group, so that its id stays ours while members come and go
 	reaper   *exec.Cmd
@@ -55,7 +58,11 @@ func (g *Group) Start(command *exec.Cmd) (*Process, error) {
 		return nil, errors.New("shutting down")
 	}
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.anchor.Process.Pid}
-	if err := command.Start(); err != nil {
+	start := (*exec.Cmd).Start
+	if g.Crowded {
+		start = StartWithSlack
+	}
+	if err := start(command); err != nil {
 		return nil, err
 	}
 	process := &Process{command: command, done: make(chan struct{})}

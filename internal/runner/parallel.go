@@ -22,6 +22,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/shakedown/shakedown/internal/process"
 	"github.com/shakedown/shakedown/internal/session"
 	"github.com/shakedown/shakedown/internal/simulator/sandbox"
 	"github.com/shakedown/shakedown/internal/text"
@@ -39,8 +40,8 @@ func (o *Options) DefaultWorkers() int {
 	if o.hasOneCluster() {
 		return 1
 	}
-	const most, kibEach = 24, 1280 << 10
-	perCore := 7
+	const most, kibEach = 20, 1280 << 10
+	perCore := 5
 	if o.Target == sandbox.KindName {
 		// A kind node also runs a kubelet and containerd; more starve each other.
 		perCore = 2
@@ -141,7 +142,11 @@ func (p *pool) serve(ctx context.Context, job []byte) error {
 	command := exec.Command(self, WorkerCommand)
 	// A kubeconfig's login plug-in may need the terminal.
 	command.Stdin, command.Stderr, command.ExtraFiles = os.Stdin, os.Stderr, []*os.File{theirInput, theirOutput}
-	if err := cmp.Or(err, inErr, outErr, command.Start(), theirInput.Close(), theirOutput.Close()); err != nil {
+	start := (*exec.Cmd).Start
+	if min(p.Plan.Workers, len(p.IDs)) > cores {
+		start = process.StartWithSlack
+	}
+	if err := cmp.Or(err, inErr, outErr, start(command), theirInput.Close(), theirOutput.Close()); err != nil {
 		return err
 	}
 	// A write fails only if the worker has gone, which Wait reports.

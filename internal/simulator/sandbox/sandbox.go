@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -84,6 +85,7 @@ func (c *Config) Start(ctx context.Context) (*Sandbox, error) {
 	if s.group, err = process.NewGroup(dir); err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
+	s.group.Crowded = runtime.GOMAXPROCS(0) == 1
 	s.ctx, s.fail = context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { s.fail(context.Cause(ctx)) })()
 

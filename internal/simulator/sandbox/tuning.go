@@ -33,15 +33,12 @@ func (b Burst) tuned() bool { return b.Pods > 0 }
 
 func (b Burst) HasVMStack() bool { return !b.tuned() || b.VMs }
 
-// collectorPercent spends memory to save CPU, except in Karpenter, whose figures matter.
+// collectorPercent spends memory to save CPU where one sandbox has the machine. Karpenter's figures matter.
 func (b Burst) collectorPercent(program upstream.Program) int {
-	switch {
-	case program == upstream.Karpenter:
-		return 100
-	case program == upstream.APIServer, program == upstream.VirtAPI, b.tuned():
+	if b.tuned() && program != upstream.Karpenter {
 		return 200
 	}
-	return 300
+	return 100
 }
 
 // yields is true of programs whose work can wait, and mostly is trying waiting pods again.
