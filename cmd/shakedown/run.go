@@ -36,9 +36,6 @@ func runCommand() *cobra.Command {
 		Use: "run", Short: "Run specs, and say why any of them fails", Args: cobra.NoArgs,
 		Example: "  shakedown run\n  shakedown run --setup overlay-only --label-filter 'scheduling && conformance'",
 		RunE: func(command *cobra.Command, _ []string) error {
-			if !command.Flags().Changed("procs") {
-				workers = options.DefaultWorkers()
-			}
 			if !command.Flags().Changed("seed") {
 				seed = time.Now().Unix()
 			}
@@ -55,8 +52,8 @@ func runCommand() *cobra.Command {
 	flags.Int64Var(&seed, "seed", 0, "decides the order of specs, and the steps of a soak (default: the time)")
 	flags.BoolVar(&options.DryRun, "dry-run", false,
 		"cluster: print what the run would make, break and cost, and change nothing")
-	flags.IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1.2 GiB "+
-		"(default: four a core, or two on kind, as memory allows)")
+	flags.IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1 GiB "+
+		"(default: four or five a core, or two on kind, as memory allows)")
 	versions, _ := sandbox.KarpenterVersions()
 	complete(command, "karpenter", versions...)
 	complete(command, "kubevirt", sandbox.KubeVirtSeries()...)
@@ -76,6 +73,9 @@ func runSpecs(
 	specs, err := options.Select(selected.filter, selected.focus)
 	if err == nil {
 		specs, err = options.TakeShard(specs)
+	}
+	if !command.Flags().Changed("procs") {
+		workers = options.DefaultWorkers(specs)
 	}
 	switch err = cmp.Or(err, options.CheckWorkers(workers)); {
 	case err != nil:

@@ -20,6 +20,7 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/formatter"
 	"github.com/onsi/ginkgo/v2/types"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/shakedown/shakedown/internal/process"
@@ -36,17 +37,20 @@ const WorkerCommand = "worker"
 var errOrphaned = errors.New("the process that started the run has gone")
 
 // DefaultWorkers exceeds the cores, since specs mostly wait on upstream's timers.
-func (o *Options) DefaultWorkers() int {
+func (o *Options) DefaultWorkers(specs []session.Spec) int {
 	if o.hasOneCluster() {
 		return 1
 	}
-	const most, kibEach = 20, 1280 << 10
-	perCore := 5
+	const most, kibEach, longRun = 20, 1280 << 10, 15 * time.Minute
+	perCore, work := 4, lo.SumBy(specs, func(spec session.Spec) time.Duration { return spec.Takes })
 	if o.Target == sandbox.KindName {
 		// A kind node also runs a kubelet and containerd; more starve each other.
 		perCore = 2
+	} else if work > time.Duration(perCore*cores)*longRun {
+		// A fifth keeps the cores busy, which only a long run repays in memory and starts.
+		perCore = 5
 	}
-	workers := min(perCore*runtime.GOMAXPROCS(0), most)
+	workers := min(perCore*cores, most)
 	var total, free, available uint64
 	memory, _ := os.ReadFile("/proc/meminfo")
 	const format = "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB"

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"os"
 	"os/signal"
@@ -85,17 +86,27 @@ func split(text string) (title, id string) {
 	return parts[1], parts[2]
 }
 
-// The smoke specs get their label, and lead in their own order. The longest of the others follow, and the seed orders
+// The smoke specs get their label, and lead in their own order. The others follow by priority, and the seed orders
 // those that are alike.
 var _ = ginkgo.AddTreeConstructionNodeArgsTransformer(
 	func(_ types.NodeType, _ ginkgo.Offset, text string, args []any) (string, []any, []error) {
 		if _, id := split(text); slices.Contains(smoke, id) {
 			args = append(args, ginkgo.Label(session.LabelSmoke), ginkgo.SpecPriority(math.MaxInt32-slices.Index(smoke, id)))
 		} else if recorded, known := seconds()[id]; known {
-			args = append(args, ginkgo.SpecPriority(recorded-recorded%shortSpec))
+			args = append(args, priorityOf(id, recorded))
 		}
 		return text, args, nil
 	})
+
+// priorityOf scatters the short specs among the long ones. Those mostly wait, and these mostly take CPU,
+// so in order of length the cores would first idle and then be swamped.
+func priorityOf(id string, seconds int) ginkgo.SpecPriority {
+	const short, scatter = 45, 180
+	if seconds < short {
+		seconds = int(crc32.ChecksumIEEE([]byte(id)) % scatter)
+	}
+	return ginkgo.SpecPriority(seconds - seconds%shortSpec)
+}
 
 func specOf(report types.SpecReport) (spec session.Spec) {
 	spec.Title, spec.ID = split(report.LeafNodeText)

@@ -38,6 +38,7 @@ func (s controlPlane) startEtcd(context.Context) error {
 		"--listen-client-urls=" + etcd, "--advertise-client-urls=" + etcd,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer,
 		"--heartbeat-interval=50", "--election-timeout=250", "--backend-batch-interval=5s",
+		"--snapshot-count=500", "--snapshot-catchup-entries=10", // No follower needs its log kept in memory.
 		"--quota-backend-bytes=" + strconv.Itoa(8<<30),
 	}})
 	return err
@@ -47,7 +48,8 @@ func (s controlPlane) restoreEtcd(ctx context.Context) (err error) {
 	if s.kind != nil {
 		return nil
 	}
-	s.saved, err = newSavedEtcd(s.etcdURL(), s.Programs.Versions["kubernetes"]+s.Programs.Paths[upstream.APIServer], s.crds)
+	apiServer := s.Programs.Versions["kubernetes"] + s.Programs.Paths[upstream.APIServer]
+	s.saved, err = newSavedEtcd(s.etcdURL(), apiServer, s.crds)
 	if err := errors.Join(err, probe(ctx, answersOK(http.DefaultClient, s.etcdURL()+"/health"))); err != nil {
 		return err
 	}

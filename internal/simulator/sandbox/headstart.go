@@ -42,8 +42,9 @@ func (r *controllerRuntime) catchUp(pod *corev1.Pod) (c *container) {
 	c, r.ahead = r.ahead, nil
 	c.pod.Store(pod)
 	go func() {
-		if err := r.sandbox.loginThroughPipe(identityOf(pod)); err != nil {
-			r.sandbox.fail(err)
+		s := r.sandbox
+		if err := errors.Join(os.Link(c.log, s.logOf(pod)), s.loginThroughPipe(identityOf(pod))); err != nil {
+			s.fail(err)
 		}
 	}()
 	return c

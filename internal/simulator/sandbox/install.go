@@ -206,7 +206,7 @@ func (s installer) describePods(deployment client.Object) (description string) {
 		if strings.HasPrefix(pod.Name, deployment.GetName()) {
 			description += fmt.Sprintf("\npod %s is %s on node %q with the address %q; the end of its log:\n%s",
 				pod.Name, pod.Status.Phase, pod.Spec.NodeName, ovn.Default.Requested(pod.Annotations),
-				process.LogTail(s.path("logs", pod.Name+".log")))
+				process.LogTail(s.logOf(&pod)))
 		}
 	}
 	return description

@@ -117,7 +117,7 @@ func (r *controllerRuntime) Remove(pod types.UID) {
 // start runs a pod's process. The container that ended before is nil the first time.
 func (r *controllerRuntime) start(pod *corev1.Pod, before *container) (*container, error) {
 	s := r.sandbox
-	c := &container{log: s.path("logs", pod.Name+".log")}
+	c := &container{log: s.logOf(pod)}
 	if pod.UID != "" {
 		c.pod.Store(pod)
 	}
@@ -177,6 +177,8 @@ func (r *controllerRuntime) wake(c *container) {
 		r.sandbox.nodes.Wake(client.ObjectKeyFromObject(pod))
 	}
 }
+
+func (s *Sandbox) logOf(pod *corev1.Pod) string { return s.path("logs", pod.Name+".log") }
 
 func identityOf(pod *corev1.Pod) string {
 	return "system:serviceaccount:" + pod.Namespace + ":" + pod.Spec.ServiceAccountName

@@ -25,10 +25,10 @@ type entry struct {
 	RangeEnd []byte `json:"range_end,omitempty"`
 }
 
-func newSavedEtcd(etcdURL, kubernetes string, all crds) (savedEtcd, error) {
+func newSavedEtcd(etcdURL, apiServer string, all crds) (savedEtcd, error) {
 	cache, err := upstream.CacheDir()
 	digest := sha256.New()
-	fmt.Fprintln(digest, kubernetes)
+	fmt.Fprintln(digest, apiServer)
 	err = errors.Join(err, json.NewEncoder(digest).Encode(all))
 	return savedEtcd{filepath.Join(cache, "etcd", fmt.Sprintf("%x.json", digest.Sum(nil)[:8])), etcdURL}, err
 }

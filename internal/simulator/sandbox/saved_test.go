@@ -20,7 +20,9 @@ kind: CustomResourceDefinition
 metadata: {name: virtualmachines.kubevirt.io}
 spec:
   versions:
-    - {name: v1, storage: true, schema: &schema {openAPIV3Schema: {description: d, properties: {description: {description: d}}}}}
+    - name: v1
+      storage: true
+      schema: &schema {openAPIV3Schema: {description: d, properties: {description: {description: d}}}}
     - {name: v1alpha3, deprecated: true, schema: *schema}
 ---
 apiVersion: apiextensions.k8s.io/v1

@@ -94,7 +94,7 @@ func (s standIns) startStandIns(ctx context.Context) error {
 			context.AfterFunc(s.ctx, func() { _ = file.Close() })
 		}
 	}
-	err = errors.Join(s.serveCloud(aws.New(options)),
+	err = errors.Join(s.serveCloud(aws.New(options)), s.stopTracking(ctx),
 		s.serve(s.ports.kubelet, s.serving.ServerConfig(s.authority), nodes.Handler()))
 	if err != nil {
 		return err

@@ -33,10 +33,14 @@ func (b Burst) tuned() bool { return b.Pods > 0 }
 
 func (b Burst) HasVMStack() bool { return !b.tuned() || b.VMs }
 
-// collectorPercent spends memory to save CPU where one sandbox has the machine. Karpenter's figures matter.
+// collectorPercent spends memory to save CPU where one sandbox has the machine. Elsewhere it keeps the two largest
+// programs small. Karpenter keeps Go's default, since its figures matter.
 func (b Burst) collectorPercent(program upstream.Program) int {
-	if b.tuned() && program != upstream.Karpenter {
+	switch {
+	case b.tuned() && program != upstream.Karpenter:
 		return 200
+	case program == upstream.APIServer, program == upstream.VirtAPI:
+		return 70
 	}
 	return 100
 }

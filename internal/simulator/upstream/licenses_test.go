@@ -26,7 +26,7 @@ func TestAReleasePassesOnTheTermsOfWhatItsProgramsLink(t *testing.T) {
 	output, linked := filepath.Join(dir, "out"), pin{packages: map[Program]string{Etcd: "program"}}
 	g.Expect(linked.licensesProduct().make(&job{ctx: t.Context(), group: group, dir: dir}, output)).To(Succeed())
 	g.Expect(string(lo.Must(os.ReadFile(output)))).To(And(
-		ContainSubstring("==> program: LICENSE.md <==\n\nthe program's terms"), ContainSubstring("used: NOTICE <==\n\na notice"),
-		Not(ContainSubstring("other terms")),
+		ContainSubstring("==> program: LICENSE.md <==\n\nthe program's terms"),
+		ContainSubstring("used: NOTICE <==\n\na notice"), Not(ContainSubstring("other terms")),
 	))
 }
