@@ -156,7 +156,7 @@ linters:
           list-mode: lax
           files: ["**/internal/runner/**", "!$test"]
           deny: *module
-          allow: [*cloud, *kube, *text, *fixtures, *target, *simulator, *reports, *cluster, *session,
+          allow: [*cloud, *kube, *process, *text, *fixtures, *target, *simulator, *reports, *cluster, *session,
             *framework, *nodepool, *harness, *lab, *scenario,
             github.com/shakedown/shakedown/internal/setup,
             github.com/shakedown/shakedown/suites/]

@@ -1,7 +1,10 @@
 package runner
 
 import (
+	"encoding/json"
 	"io"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,7 +27,12 @@ func TestAPassIsSavedAfterTheRestAndAFailureAtOnce(t *testing.T) {
 			all.rested = time.Now().Add(time.Minute)
 			all.hear(t.Context(), message{Result: &reports.Spec{ID: id, Verdict: verdict}})
 		}
-		saved := func(i int) reports.Verdict { return reports.Find(plan.ReportDir)[0].Run.Specs[i].Verdict }
+		saved := func(i int) reports.Verdict {
+			var run reports.Run
+			content, err := os.ReadFile(filepath.Join(plan.ReportDir, "run.json"))
+			g.Expect(json.Unmarshal(content, &run), err).To(Succeed())
+			return run.Specs[i].Verdict
+		}
 
 		tell("a", reports.Passed)
 		g.Expect(saved(0)).To(Equal(reports.Skipped))
