@@ -33,11 +33,11 @@ func (b Burst) tuned() bool { return b.Pods > 0 }
 
 func (b Burst) HasVMStack() bool { return !b.tuned() || b.VMs }
 
-// collectorPercent spends memory to save CPU where one sandbox has the machine. Elsewhere it keeps the two largest
-// programs small. Karpenter keeps Go's default, since its figures matter.
-func (b Burst) collectorPercent(program upstream.Program) int {
+// collectorPercent spends memory to save CPU, unless the sandbox is one of many: then it keeps the two largest
+// programs small. Karpenter has Go's default, since its figures matter.
+func collectorPercent(program upstream.Program, crowded bool) int {
 	switch {
-	case b.tuned() && program != upstream.Karpenter:
+	case program != upstream.Karpenter && !crowded:
 		return 200
 	case program == upstream.APIServer, program == upstream.VirtAPI:
 		return 70
