@@ -208,6 +208,7 @@ func (p *pool) saveSoon(urgent bool) {
 	const restPerWork, longestRest = 50, 30 * time.Second
 	if p.putOff != nil {
 		p.putOff.Stop()
+		p.putOff = nil
 	}
 	if rest := time.Until(p.rested); rest > 0 && !urgent {
 		p.putOff = time.AfterFunc(rest, func() {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	extv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	extclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	extclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -70,7 +70,7 @@ func (all crds) create(ctx context.Context, access *rest.Config) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, crd := range all {
 		group.Go(func() error {
-			if _, err := api.ApiextensionsV1().CustomResourceDefinitions().Create(ctx, crd, metav1.CreateOptions{}); err != nil {
+			if _, err := api.CustomResourceDefinitions().Create(ctx, crd, metav1.CreateOptions{}); err != nil {
 				return fmt.Errorf("CustomResourceDefinition %s: %w", crd.Name, err)
 			}
 			return nil
