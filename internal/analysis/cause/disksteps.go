@@ -82,7 +82,7 @@ func (u unfilled) remake(d Draft, what, field, value string) {
 		what+" This corrects VM "+u.vm.Name+", which then makes its disk "+u.Name+" anew.",
 		"The DataVolume is deleted with its claim. It has not been filled, so check only that this is still so.",
 		replaceInList(u.vm, item, "metadata/name", u.Name, "spec/"+field, value)+" && "+
-			Kubectl("delete", u.DataVolume, "--cascade=foreground")))
+			deleteToRemake(u.DataVolume, "--cascade=foreground")))
 }
 
 func correctURL(d Draft, _ *corev1.Pod) {
@@ -158,7 +158,7 @@ func dropMountOptions(d Draft, pod *corev1.Pod) {
 	if pod == nil || d.Summary != mountRefused {
 		return
 	}
-	restart := Kubectl("delete", pod)
+	restart := deleteToRemake(pod)
 	if vm := vmOf(d); vm != nil {
 		restart = Workload{VM: vm}.Restart()
 	}

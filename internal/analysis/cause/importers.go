@@ -151,7 +151,7 @@ func AdviseOnWorker(d Draft, pod *corev1.Pod) {
 		return
 	}
 	d.cite(cdi, "spec.workload", "CDI gives its pods these tolerations")
-	step.Commands = append(step.Commands, Kubectl("delete", pod))
+	step.Commands = append(step.Commands, deleteToRemake(pod))
 	d.Remedy.Now = steps{step}
 }
 

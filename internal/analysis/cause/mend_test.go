@@ -63,7 +63,7 @@ func TestAStepIsOfferedOnlyWhereItIsSafe(t *testing.T) {
 		{finding.ReferenceNotFound, "PriorityClass/gold",
 			vm + "spec: {runStrategy: Always, template: {spec: {priorityClassName: gold}}}\n" +
 				vmi + "status: {phase: Pending}\n",
-			"delete virtualmachineinstance/mail", "Pending", "Running"},
+			"delete virtualmachineinstance/mail --wait=false", "Pending", "Running"},
 		{finding.VMStuckTerminating, "", held, "/metadata/finalizers/0", "]}\n", "]}\n" + vmi},
 		{finding.VMStuckTerminating, "", held, "/metadata/finalizers/0", "corp.example/backup", "foregroundDeletion"},
 		{finding.NodeStuckTerminating, "",

@@ -190,6 +190,12 @@ func Manifest(objects ...runtime.Object) string {
 // Only keys start a line of it, so nothing in it can end the here-document.
 func Apply(manifest string) string { return "kubectl apply -f - <<'EOF'\n" + manifest + "EOF" }
 
+// deleteToRemake deletes an object that comes back under its name.
+// kubectl must not wait: it can take the new object for the old one, and then never ends.
+func deleteToRemake(object evidence.Object, flags ...string) string {
+	return Kubectl("delete", object, append(flags, "--wait=false")...)
+}
+
 // Restart gives the VM a new VMI, which takes up its changed settings and a fresh frequency.
 func (w Workload) Restart() string {
 	vmi := &virtv1.VirtualMachineInstance{
@@ -197,7 +203,7 @@ func (w Workload) Restart() string {
 		ObjectMeta: metav1.ObjectMeta{Namespace: w.VM.Namespace, Name: w.VM.Name},
 	}
 	if strategy, _ := w.VM.RunStrategy(); strategy == virtv1.RunStrategyAlways {
-		return Kubectl("delete", vmi)
+		return deleteToRemake(vmi)
 	}
 	return "virtctl -n " + text.ShellWord(vmi.Namespace) + " restart -- " + text.ShellWord(vmi.Name)
 }

@@ -56,7 +56,7 @@ func TestOnlyTheUnfilledDiskIsMadeAnewAndOnlyOnceItsURLIsGiven(t *testing.T) {
 	g.Expect(run("https://example.com/b?x=1&y=2")).To(Equal(`-n lab patch virtualmachine/db --type json -p ` +
 		`[{"op":"test","path":"/spec/dataVolumeTemplates/1/metadata/name","value":"root"},{"op":"add",` +
 		`"path":"/spec/dataVolumeTemplates/1/spec/source/http/url","value":"https://example.com/b?x=1&y=2"}]` +
-		"\n-n lab delete datavolume/root --cascade=foreground\n"))
+		"\n-n lab delete datavolume/root --cascade=foreground --wait=false\n"))
 }
 
 func TestAnInterimClaimMayLoseItsVolumeOnlyToTheRealOne(t *testing.T) {
