@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/shakedown/shakedown/internal/kube"
 )
@@ -51,4 +53,32 @@ func TestANodeIsReadyAndHoldsItsLeaseOnlyWhileItsKubeletCan(t *testing.T) {
 	g.Expect(ready()).To(BeTrue())
 	g.Expect(node.Status.Conditions).
 		To(And(HaveLen(4), HaveEach(HaveField("Status", Not(Equal(corev1.ConditionUnknown))))))
+}
+
+func TestANewNodeIsNotReadyBeforeKarpenterHasHadTimeToLiftItsTaint(t *testing.T) {
+	for _, lifted := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			g, ctx := NewWithT(t), t.Context()
+			k := &Kubelet{client: fake.NewClientBuilder().Build(), machines: map[string]*machineState{}}
+			request, node := reconcile.Request{NamespacedName: client.ObjectKey{Name: "n"}}, &corev1.Node{}
+			sync := func() time.Duration {
+				result, err := k.syncNode(ctx, request)
+				g.Expect(k.client.Get(ctx, request.NamespacedName, node), err).To(Succeed())
+				return result.RequeueAfter
+			}
+			k.Join(Machine{Name: "n", Taints: []corev1.Taint{karpv1.UnregisteredNoExecuteTaint}})
+			sync()
+			k.InstallNetwork(ctx, "n")
+			delay := sync()
+			g.Expect(kube.NodeReady(node)).To(BeFalse())
+			if lifted {
+				node.Spec.Taints = nil
+				g.Expect(k.client.Update(ctx, node)).To(Succeed())
+			} else {
+				<-time.After(delay)
+			}
+			g.Expect(sync()).To(BeZero())
+			g.Expect(kube.NodeReady(node)).To(BeTrue())
+		})
+	}
 }

@@ -3,6 +3,7 @@ package kubelet
 import (
 	"context"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
 
 	"github.com/shakedown/shakedown/internal/cloud/ec2type"
 	"github.com/shakedown/shakedown/internal/kube"
@@ -42,6 +44,17 @@ type machineState struct {
 	registered, hasNetwork, off, terminated bool
 	// silences counts the reasons for which the kubelet is not heard.
 	silences int
+	joined   time.Time
+}
+
+// networkDelay is how long a new node's CNI still needs. A real one takes seconds, in which Karpenter lifts its taint.
+// If that came last, a pod could be bound while the controller-manager still saw the taint, and be evicted for it.
+func (m machineState) networkDelay(node *corev1.Node) time.Duration {
+	const longest = 5 * time.Second
+	if !kube.HasTaint(node, karpv1.UnregisteredTaintKey) {
+		return 0
+	}
+	return max(0, longest-time.Since(m.joined))
 }
 
 // Nested reports whether a node's machine was launched with nested virtualization.
@@ -59,7 +72,7 @@ func (k *Kubelet) PinsCPUs(node string) bool {
 // Join starts a machine's kubelet, which registers a Node.
 func (k *Kubelet) Join(machine Machine) {
 	k.mu.Lock()
-	k.machines[machine.Name] = &machineState{Machine: machine}
+	k.machines[machine.Name] = &machineState{Machine: machine, joined: time.Now()}
 	k.mu.Unlock()
 	k.nodeWakes.wake(types.NamespacedName{Name: machine.Name})
 }
@@ -108,6 +121,8 @@ func (k *Kubelet) syncNode(ctx context.Context, request reconcile.Request) (reco
 	machine, known := k.machine(request.Name)
 	heard, node := !machine.off && machine.silences == 0, &corev1.Node{}
 	err := k.client.Get(ctx, request.NamespacedName, node)
+	delay := machine.networkDelay(node)
+	machine.hasNetwork = machine.hasNetwork && delay == 0
 	switch {
 	case !known:
 		err = nil
@@ -129,7 +144,10 @@ func (k *Kubelet) syncNode(ctx context.Context, request reconcile.Request) (reco
 	default:
 		err = kube.IgnoreOutdated(k.reap(ctx, node, machine))
 	}
-	return reconcile.Result{}, err
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: delay}, nil
 }
 
 // reap does what the cloud's controller-manager does about a node that is not ready.
