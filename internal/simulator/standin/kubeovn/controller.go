@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -39,6 +40,7 @@ type controller struct {
 	suspects    map[string]bool
 	counted     ovn.SubnetSpec
 	countedSize float64
+	mostRecords atomic.Int64
 }
 
 type task struct {
@@ -72,8 +74,6 @@ func newController(n *Network, log logger, defects []string) *controller {
 
 // observe wakes a pod at any change of its own, but not when the address that it waits for is freed.
 func (c *controller) observe(object client.Object, deleted bool) {
-	// Many changes of a subnet's records make one change of its status.
-	const statusDelay = 200 * time.Millisecond
 	key := client.ObjectKeyFromObject(object)
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -95,7 +95,9 @@ func (c *controller) observe(object client.Object, deleted bool) {
 		if !deleted && (o.DeletionTimestamp != nil || o.Labels[ovn.LabelReserved] == "") {
 			c.queue.Add(task{ipChanged, key})
 		}
-		c.queue.AddAfter(task{subnetChanged, types.NamespacedName{Name: o.Spec.Subnet}}, statusDelay)
+		// Many changes of records make one change of the subnet's status, and more as the count gets dearer.
+		delay := max(200*time.Millisecond, time.Duration(c.mostRecords.Load())*time.Millisecond/2)
+		c.queue.AddAfter(task{subnetChanged, types.NamespacedName{Name: o.Spec.Subnet}}, delay)
 	case *ovn.Subnet:
 		c.queue.Add(task{subnetChanged, key})
 	case *corev1.Namespace:

@@ -53,6 +53,7 @@ func (c *controller) syncSubnet(name string) error {
 	if err != nil {
 		return err
 	}
+	c.mostRecords.Store(max(c.mostRecords.Load(), int64(len(records.Items))))
 	using := 0.0
 	for _, record := range kube.Pointers(records.Items) {
 		if address, err := netip.ParseAddr(record.Spec.V4Address); err == nil && !subnet.Excludes(address) {
