@@ -106,14 +106,12 @@ var _ = Describe("scale:", Label("scale", "conformance"), Serial, Needs(Karpente
 		count := f.Parameters().Burst.VMs
 		pools := nodepool.Copy(ctx, f, count/vmsPerNode+2)
 		metrics.During(ctx, f, func() {
-			defer measureSize()
 			By("starting " + text.Count(count, "VM"))
 			began := time.Now()
 			for _, machine := range fixtures.VMBurst(count, pools.Placement) {
 				vm.Start(ctx, f, machine)
 			}
-			metrics.WaitCounts(ctx, f, "the VMs to run", func(c metrics.Counts) bool { return c.RunningVMs == count })
-			f.Measure("secondsToRunning", time.Since(began).Seconds())
+			waitRunning(ctx, count, "VMs", began, func(c metrics.Counts) int { return c.RunningVMs })
 			f.Measure("vms", float64(count))
 		})
 	})
@@ -158,25 +156,25 @@ func (b *burst) create(ctx context.Context, deployments []*appsv1.Deployment) *b
 	return b
 }
 
-// finish waits for the pods, and tells of each tenth of them.
 func (b *burst) finish(ctx context.Context) {
-	func() {
-		defer measureSize()
-		for tenth := 1; tenth <= 10; tenth++ {
-			if reached := func(c metrics.Counts) bool { return c.RunningPods*10 >= b.Pods*tenth }; !reached(metrics.Count(f)) {
-				metrics.WaitCounts(ctx, f, "the pods to run", reached)
-				c := metrics.Count(f)
-				By(fmt.Sprintf("%d pods run on %d nodes after %.0f s", c.RunningPods, c.Nodes, time.Since(b.began).Seconds()))
-			}
-		}
-		f.Measure("secondsToRunning", time.Since(b.began).Seconds())
-	}()
+	waitRunning(ctx, b.Pods, "pods", b.began, func(c metrics.Counts) int { return c.RunningPods })
 	metrics.WaitCounts(ctx, f, "as many nodes as the pods need", func(c metrics.Counts) bool {
 		return c.Initialized >= b.Nodes
 	})
 }
 
-func measureSize() {
-	f.Measure("nodes", float64(metrics.Count(f).Nodes))
-	f.Measure("pods", float64(metrics.Count(f).RunningPods))
+// waitRunning tells of each tenth. It records how far the burst got, also if that fails.
+func waitRunning(ctx context.Context, all int, what string, began time.Time, running func(metrics.Counts) int) {
+	defer func() {
+		f.Measure("nodes", float64(metrics.Count(f).Nodes))
+		f.Measure("pods", float64(metrics.Count(f).RunningPods))
+	}()
+	for tenth := 1; tenth <= 10; tenth++ {
+		if reached := func(c metrics.Counts) bool { return running(c)*10 >= all*tenth }; !reached(metrics.Count(f)) {
+			metrics.WaitCounts(ctx, f, "the "+what+" to run", reached)
+			c := metrics.Count(f)
+			By(fmt.Sprintf("%d %s run on %d nodes after %.0f s", running(c), what, c.Nodes, time.Since(began).Seconds()))
+		}
+	}
+	f.Measure("secondsToRunning", time.Since(began).Seconds())
 }

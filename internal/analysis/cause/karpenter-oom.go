@@ -76,24 +76,23 @@ func explainOOM(d Draft, pod *corev1.Pod, container corev1.ContainerStatus) {
 	waiting := d.PodsOn[""]
 	apart := lo.CountBy(waiting, func(other *corev1.Pod) bool { return plan.WantsOwnNode(&other.Spec) })
 	nodes := max(len(d.NodeClaims), len(d.Nodes)+max(apart, len(waiting)/plan.PodsPerNode))
-	resizeKarpenter(d, nodes, len(d.Pods), 2*limit.Value()>>20)
+	vms := lo.CountBy(d.Pods, func(other *corev1.Pod) bool { return kube.LaunchedVMI(other) != "" })
+	resizeKarpenter(d, plan.Burst{Nodes: nodes, Pods: len(d.Pods) - vms, VMs: vms}, 2*limit.Value()>>20)
 }
 
-// resizeKarpenter makes a finding's first step set the memory for so many nodes and pods, and at least some number of
-// MiB.
-func resizeKarpenter(d Draft, nodes, pods int, leastMiB int64) {
-	deployment, fitted := deploymentOf(d.Cluster), plan.MemoryMiB(nodes, pods)
+// resizeKarpenter makes a finding's first step set the memory for a burst, and at least some number of MiB.
+func resizeKarpenter(d Draft, burst plan.Burst, leastMiB int64) {
+	deployment, fitted := deploymentOf(d.Cluster), burst.MemoryMiB()
 	if deployment == nil {
 		return
 	}
 	size := resource.NewQuantity(max(fitted, leastMiB)<<20, resource.BinarySI).String()
 	step := &d.Remedy.Now[0]
-	step.Text = fmt.Sprintf("Give Karpenter %s. That is what measured bursts of %s and %s need, with half as "+
-		"much to spare.", size, text.Count(nodes, "node"), text.Count(pods, "pod"))
+	step.Text = fmt.Sprintf("Give Karpenter %s. That is what measured bursts of %s need, with half as "+
+		"much to spare.", size, burst)
 	if leastMiB > fitted {
 		step.Text = fmt.Sprintf("Give Karpenter %s, twice what it has. "+
-			"Measured bursts of %s and %s fit into %dMi, so also look for a leak in its heap profile.",
-			size, text.Count(nodes, "node"), text.Count(pods, "pod"), fitted)
+			"Measured bursts of %s fit into %dMi, so also look for a leak in its heap profile.", size, burst, fitted)
 	}
 	step.ID, step.Owner = finding.StepRaiseMemory, Owner(deployment)
 	step.Commands = []string{Kubectl("set resources", deployment, "--containers="+d.Planner.Controller.Container.Name,
@@ -113,7 +112,10 @@ func checkMemory(c *Forecast) {
 			unlimited = append(unlimited, pool.Name)
 		}
 	}
-	needs := func(nodes int) int64 { return plan.MemoryMiB(nodes, plan.PodsPerNode*nodes) << 20 }
+	burstTo := func(nodes int) plan.Burst {
+		return plan.Burst{Nodes: nodes, Pods: plan.PodsPerNode * nodes, VMs: len(c.guests)}
+	}
+	needs := func(nodes int) int64 { return burstTo(nodes).MemoryMiB() << 20 }
 	if unlimited == nil && needs(total) <= limit.Value() {
 		return
 	}
@@ -128,5 +130,5 @@ func checkMemory(c *Forecast) {
 		return
 	}
 	d.Summary += fmt.Sprintf("and the pools' limits allow %d of their smallest types.", total)
-	resizeKarpenter(d, total, plan.PodsPerNode*total, 0)
+	resizeKarpenter(d, burstTo(total), 0)
 }

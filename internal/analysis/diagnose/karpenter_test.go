@@ -68,7 +68,8 @@ func TestTheSizeForKarpenterCountsTheNodesThatAreStillToCome(t *testing.T) {
 		return command[strings.LastIndex(command, "=")+1:]
 	}
 	NewWithT(t).Expect(size(0)).To(Equal("2Gi"))
-	NewWithT(t).Expect(new(resource.MustParse(size(3000))).Value() >> 20).To(Equal(plan.MemoryMiB(3000, 3002)))
+	NewWithT(t).Expect(new(resource.MustParse(size(3000))).Value() >> 20).To(
+		Equal(plan.Burst{Nodes: 3000, Pods: 1, VMs: 3001}.MemoryMiB()))
 }
 
 func TestTheLastEventsOfADeletedPoolExplainNothing(t *testing.T) {

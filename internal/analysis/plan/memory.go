@@ -7,6 +7,8 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/shakedown/shakedown/internal/text"
 )
 
 // Karpenter's peak memory in a burst, fitted to the tables in docs/sizing.md.
@@ -15,16 +17,30 @@ const (
 	// Half of this is for a launch in flight, on a pool that allows every type.
 	mibPerNode = 2.6
 	mibPerPod  = 0.05
+	// A VM's launcher is a far larger object than a plain pod.
+	mibPerVM = 0.2
 	// PodsPerNode is the ratio in those bursts.
 	PodsPerNode = 12
 	// A real cluster has larger pods and more DaemonSets than the sandbox.
 	headroom = 1.5
 )
 
-// MemoryMiB is a limit under which Karpenter can bring up so many nodes and pods.
-func MemoryMiB(nodes, pods int) int64 {
+// A Burst is the size that a cluster grows to. Its Pods are those that run no VM.
+type Burst struct{ Nodes, Pods, VMs int }
+
+// MemoryMiB is a limit under which Karpenter can bring it up.
+func (b Burst) MemoryMiB() int64 {
 	const step = 128
-	return step * int64(math.Ceil(headroom*(baseMiB+mibPerNode*float64(nodes)+mibPerPod*float64(pods))/step))
+	peak := baseMiB + mibPerNode*float64(b.Nodes) + mibPerPod*float64(b.Pods) + mibPerVM*float64(b.VMs)
+	return step * int64(math.Ceil(headroom*peak/step))
+}
+
+func (b Burst) String() string {
+	nodes, pods := text.Count(b.Nodes, "node"), text.Count(b.Pods, "pod")
+	if b.VMs == 0 {
+		return nodes + " and " + pods
+	}
+	return nodes + ", " + pods + " and " + text.Count(b.VMs, "VM")
 }
 
 // MostNodes is how many nodes a pool's limits allow if it launches only its smallest type.

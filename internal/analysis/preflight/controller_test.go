@@ -108,3 +108,15 @@ func TestTheMemoryLimitIsHeldAgainstThePoolsLimits(t *testing.T) {
 			finding.KarpenterOOM)).To(c.want, "%s with %s", c.memory, c.limits)
 	}
 }
+
+func TestTheMemoryLimitIsHeldAgainstTheVMsToo(t *testing.T) {
+	with := func(vms int) []finding.Finding {
+		all := []string{fmt.Sprintf(chart, 1, "1Gi", "cpu: 200", "")}
+		for i := range vms {
+			all = append(all, vmOf(fmt.Sprint("vm-", i), "domain: {memory: {guest: 1Gi}}"))
+		}
+		return findingsOn(t, read(t, strings.Join(all, "\n---\n")), finding.KarpenterOOM)
+	}
+	NewWithT(t).Expect(with(400)).To(BeEmpty())
+	NewWithT(t).Expect(with(800)).To(HaveExactElements(commandHas("--limits=memory=1152Mi")))
+}
