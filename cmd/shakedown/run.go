@@ -53,7 +53,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVar(&options.DryRun, "dry-run", false,
 		"cluster: print what the run would make, break and cost, and change nothing")
 	flags.IntVar(&workers, "procs", 0, "how many sandboxes run at once; each takes about 1 GiB "+
-		"(default: four or five a core, or two on kind, as memory allows)")
+		"(default: four a core, up to nine for a long run, or two on kind, as memory allows)")
 	versions, _ := sandbox.KarpenterVersions()
 	complete(command, "karpenter", versions...)
 	complete(command, "kubevirt", sandbox.KubeVirtSeries()...)
@@ -74,13 +74,14 @@ func runSpecs(
 	if err == nil {
 		specs, err = options.TakeShard(specs)
 	}
+	crew := runner.Crew{Most: workers, Least: workers}
 	if !command.Flags().Changed("procs") {
-		workers = options.DefaultWorkers(specs)
+		crew = options.DefaultCrew(specs)
 	}
-	switch err = cmp.Or(err, options.CheckWorkers(workers)); {
+	switch err = cmp.Or(err, options.CheckWorkers(crew.Most)); {
 	case err != nil:
 		return nil, err
-	case workers < 1:
+	case crew.Most < 1:
 		return nil, errors.New("--procs must be at least 1")
 	case options.DryRun && options.Target != cluster.Name:
 		return nil, errors.New("--dry-run is for --target cluster; `shakedown list` shows what a sandbox would run")
@@ -98,7 +99,7 @@ func runSpecs(
 	if err := plan.Save(); err != nil {
 		return nil, err
 	}
-	plan.Execute(ctx, specs, workers)
+	plan.Execute(ctx, specs, crew)
 	err = plan.Finish()
 	fmt.Fprint(command.OutOrStdout(), plan.Record.Summary(plan.ReportDir))
 	return plan, err

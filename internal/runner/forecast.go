@@ -31,11 +31,16 @@ func (f *forecast) end(id string, now time.Time) {
 	delete(f.left, id)
 }
 
-// timeLeft is the work that remains for each worker, or else the longest spec's.
-func (f *forecast) timeLeft(now time.Time) time.Duration {
+// pace is how many times their recorded time the specs take.
+func (f *forecast) pace() float64 {
 	// The first specs to end say little.
 	const trusted = 5 * time.Minute
-	pace := float64(f.actual+trusted) / float64(f.recorded+trusted)
+	return float64(f.actual+trusted) / float64(f.recorded+trusted)
+}
+
+// timeLeft is the work that remains for each worker, or else the longest spec's.
+func (f *forecast) timeLeft(now time.Time) time.Duration {
+	pace := f.pace()
 	var sum, longest time.Duration
 	for id, takes := range f.left {
 		rest := time.Duration(float64(takes) * pace)

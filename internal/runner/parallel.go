@@ -10,22 +10,18 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"runtime"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/formatter"
 	"github.com/onsi/ginkgo/v2/types"
-	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/shakedown/shakedown/internal/process"
 	"github.com/shakedown/shakedown/internal/session"
-	"github.com/shakedown/shakedown/internal/simulator/sandbox"
 	"github.com/shakedown/shakedown/internal/text"
 	"github.com/shakedown/shakedown/reports"
 	suite "github.com/shakedown/shakedown/suites/scenario"
@@ -35,33 +31,6 @@ import (
 const WorkerCommand = "worker"
 
 var errOrphaned = errors.New("the process that started the run has gone")
-
-// DefaultWorkers exceeds the cores, since specs mostly wait on upstream's timers.
-func (o *Options) DefaultWorkers(specs []session.Spec) int {
-	if o.hasOneCluster() {
-		return 1
-	}
-	const most, kibEach, longRun = 20, 1280 << 10, 15 * time.Minute
-	perCore, work := 4, lo.SumBy(specs, func(spec session.Spec) time.Duration { return spec.Takes })
-	if o.Target == sandbox.KindName {
-		// A kind node also runs a kubelet and containerd; more starve each other.
-		perCore = 2
-	} else if work > time.Duration(perCore*cores)*longRun {
-		// A fifth keeps the cores busy, which only a long run repays in memory and starts.
-		perCore = 5
-	}
-	workers := min(perCore*cores, most)
-	var total, free, available uint64
-	memory, _ := os.ReadFile("/proc/meminfo")
-	const format = "MemTotal: %d kB\nMemFree: %d kB\nMemAvailable: %d kB"
-	if _, err := fmt.Sscanf(string(memory), format, &total, &free, &available); err != nil {
-		return min(workers, 6)
-	}
-	if limit, err := memlimit.FromCgroup(); err == nil {
-		available = min(available, limit>>10)
-	}
-	return max(1, min(workers, int(available/kibEach)))
-}
 
 // A job is the first thing that a worker reads, and answers follow it.
 type job struct {
@@ -84,6 +53,7 @@ type pool struct {
 
 	mu   sync.Mutex
 	left sets.Set[string]
+	crew Crew
 	// forecast is nil where the recorded times say little: on a real cluster, and for a soak or a burst.
 	forecast *forecast
 	told     time.Time
@@ -94,7 +64,8 @@ type pool struct {
 }
 
 // Execute runs specs on several workers, and saves the reports as they end.
-func (p *Plan) Execute(ctx context.Context, specs []session.Spec, workers int) {
+func (p *Plan) Execute(ctx context.Context, specs []session.Spec, crew Crew) {
+	workers := crew.Most
 	// A burst is timed, so it has the machine to itself.
 	batches := [][]string{nil}
 	for _, spec := range specs {
@@ -113,11 +84,11 @@ func (p *Plan) Execute(ctx context.Context, specs []session.Spec, workers int) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	for _, ids := range batches {
-		all := &pool{job: job{p, ids}, stop: stop, left: sets.New(ids...)}
+		all := &pool{job: job{p, ids}, stop: stop, left: sets.New(ids...), crew: crew}
 		if p.Cluster == nil && !hasArea(specs, session.AreaScale) && !hasArea(specs, session.AreaSoak) {
 			all.forecast = newForecast(specs, workers)
 		}
-		all.turns = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
+		all.turns = make(chan struct{}, cores)
 		encoded, err := json.Marshal(all.job)
 		if err != nil {
 			stop(err)
@@ -157,17 +128,41 @@ func (p *pool) serve(ctx context.Context, job []byte) error {
 	_, _ = answers.Write(job)
 	send := func(a answer) { _ = json.NewEncoder(answers).Encode(a) }
 	defer context.AfterFunc(ctx, func() { send(answer{Stop: context.Cause(ctx).Error()}) })()
-	for decoder := json.NewDecoder(messages); ; {
+	for decoder, hear := json.NewDecoder(messages), p.listener(ctx); ; {
 		var m message
 		if decoder.Decode(&m) != nil {
 			break
 		}
-		send(answer{Yes: p.hear(ctx, m)})
+		send(answer{Yes: hear(m)})
 	}
 	if err = command.Wait(); err != nil && p.Plan.Cluster != nil {
 		return p.Plan.mayHaveLeft(err)
 	}
 	return err
+}
+
+// listener answers one worker. It dismisses one that is too many by refusing it all further work.
+func (p *pool) listener(ctx context.Context) func(message) bool {
+	dismissed := false
+	return func(m message) bool {
+		if m.Turn || m.Claim != "" {
+			if dismissed = dismissed || p.dismiss(); dismissed {
+				return false
+			}
+		}
+		return p.hear(ctx, m)
+	}
+}
+
+func (p *pool) dismiss() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.forecast == nil || p.left.Len() == 0 || p.forecast.workers <= p.crew.at(p.forecast.pace()) {
+		return false
+	}
+	p.forecast.workers--
+	fmt.Fprintf(p.Plan.progress, "the specs run slowly, so going on with %s\n", text.Count(p.forecast.workers, "worker"))
+	return true
 }
 
 func (p *pool) hear(ctx context.Context, m message) bool {

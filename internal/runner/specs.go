@@ -100,10 +100,11 @@ var _ = ginkgo.AddTreeConstructionNodeArgsTransformer(
 
 // priorityOf scatters the short specs among the long ones. Those mostly wait, and these mostly take CPU,
 // so in order of length the cores would first idle and then be swamped.
+// None comes among the longest, which run while the sandboxes start, and a fifth stay to fill the end.
 func priorityOf(id string, seconds int) ginkgo.SpecPriority {
-	const short, scatter = 45, 180
-	if seconds < short {
-		seconds = int(crc32.ChecksumIEEE([]byte(id)) % scatter)
+	const short, from, scatter = 45, 38, 37
+	if drawn := from + int(crc32.ChecksumIEEE([]byte(id))%scatter); seconds < short && drawn >= short {
+		seconds = drawn
 	}
 	return ginkgo.SpecPriority(seconds - seconds%shortSpec)
 }

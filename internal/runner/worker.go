@@ -122,7 +122,7 @@ func (w *worker) start(ctx context.Context, load sandbox.Burst) (err error) {
 		return w.claimCluster(ctx, options)
 	}
 	config := *w.plan.Sandbox
-	config.Burst = load
+	config.Burst, config.ShortOfCPU = load, w.plan.Workers > keptPerCore*cores
 	// The sandbox's programs follow this. With more threads than their share of the cores, they mostly wake each other.
 	if sharers := w.plan.Workers; sharers > 1 && load == (sandbox.Burst{}) {
 		runtime.GOMAXPROCS((cores + sharers - 1) / sharers)

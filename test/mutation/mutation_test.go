@@ -93,7 +93,7 @@ func TestEverySpecFailsWhenWhatItGuardsIsBroken(t *testing.T) {
 func (b batch) run(t *testing.T) {
 	plan, err := runner.Prepare(t.Context(), b.options, b.specs, os.Stderr)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	plan.Execute(t.Context(), b.specs, b.options.DefaultWorkers(b.specs))
+	plan.Execute(t.Context(), b.specs, b.options.DefaultCrew(b.specs))
 	if err := plan.Finish(); err != nil {
 		t.Error(err)
 	}

@@ -48,7 +48,7 @@ func (s *Sandbox) start(c component) (*process.Process, error) {
 	command.Dir, command.Stdout, command.Stderr = s.dir, log, log
 	// Nothing is inherited, so the user's cloud credentials and proxies stay out.
 	command.Env = append([]string{"HOME=" + s.dir, "TMPDIR=" + s.path("tmp")}, c.env...)
-	command.Env = append(command.Env, "GOGC="+strconv.Itoa(collectorPercent(c.program, s.group.Crowded)),
+	command.Env = append(command.Env, "GOGC="+strconv.Itoa(collectorPercent(c.program, s.group.Crowded, s.ShortOfCPU)),
 		"GOMAXPROCS="+strconv.Itoa(runtime.GOMAXPROCS(0)))
 	var running *process.Process
 	if c.wildcardPorts == nil {

@@ -81,6 +81,8 @@ type Config struct {
 	// in audit.log, cloud.log and iam.log.
 	Audited  bool
 	Throttle float64
+	// ShortOfCPU is set where so many sandboxes share the cores that none is left idle.
+	ShortOfCPU bool
 }
 
 // Prepare checks the options and builds the programs that are not cached yet.

@@ -226,7 +226,7 @@ func (s installer) applySetup(ctx context.Context) error {
 			return err
 		}
 	}
-	return s.createAndAwait(ctx, s.setup.ofKind("NodePool"), "Ready")
+	return s.createAndAwait(ctx, s.Burst.pools(s.Setup.Name, s.setup), "Ready")
 }
 
 // createOverlays does nothing under a Karpenter that has none. The specs then show what that means.

@@ -10,10 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/shakedown/shakedown/fixtures"
 	"github.com/shakedown/shakedown/internal/simulator/upstream"
 )
 
@@ -33,16 +35,29 @@ func (b Burst) tuned() bool { return b.Pods > 0 }
 
 func (b Burst) HasVMStack() bool { return !b.tuned() || b.VMs }
 
+// pools are a setup's. A built-in one's limits are an example, and must not cap a burst. An owner's are under test.
+func (b Burst) pools(setupName string, setup manifests) manifests {
+	pools := setup.ofKind("NodePool")
+	if b.tuned() && slices.Contains(fixtures.SetupNames(), setupName) {
+		for _, pool := range pools {
+			unstructured.RemoveNestedField(pool.Object, "spec", "limits")
+		}
+	}
+	return pools
+}
+
 // collectorPercent spends memory to save CPU, unless the sandbox is one of many: then it keeps the two largest
-// programs small. Karpenter has Go's default, since its figures matter.
-func collectorPercent(program upstream.Program, crowded bool) int {
+// programs small, until the CPU runs short too. Karpenter has Go's default, since its figures matter.
+func collectorPercent(program upstream.Program, crowded, shortOfCPU bool) int {
 	switch {
 	case program != upstream.Karpenter && !crowded:
 		return 200
-	case program == upstream.APIServer, program == upstream.VirtAPI:
-		return 70
+	case program != upstream.APIServer && program != upstream.VirtAPI:
+		return 100
+	case shortOfCPU:
+		return 150
 	}
-	return 100
+	return 70
 }
 
 // yields is true of programs whose work can wait, and mostly is trying waiting pods again.
