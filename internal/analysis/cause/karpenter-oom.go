@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/shakedown/shakedown/framework/finding"
+	"github.com/shakedown/shakedown/internal/analysis/evidence"
 	"github.com/shakedown/shakedown/internal/analysis/health"
 	"github.com/shakedown/shakedown/internal/analysis/message"
 	"github.com/shakedown/shakedown/internal/analysis/plan"
@@ -112,9 +113,9 @@ func checkMemory(c *Forecast) {
 			unlimited = append(unlimited, pool.Name)
 		}
 	}
-	burstTo := func(nodes int) plan.Burst {
-		return plan.Burst{Nodes: nodes, Pods: plan.PodsPerNode * nodes, VMs: len(c.guests)}
-	}
+	// A VM that is stopped counts, since a burst is the start of many.
+	vms := lo.SumBy(c.guests, func(g Guest) int { return lo.Ternary(g.Example, 0, evidence.Copies(g.Top())) })
+	burstTo := func(nodes int) plan.Burst { return plan.Burst{Nodes: nodes, Pods: plan.PodsPerNode * nodes, VMs: vms} }
 	needs := func(nodes int) int64 { return burstTo(nodes).MemoryMiB() << 20 }
 	if unlimited == nil && needs(total) <= limit.Value() {
 		return

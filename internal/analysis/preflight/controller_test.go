@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	karpv1 "sigs.k8s.io/karpenter/pkg/apis/v1"
@@ -110,13 +111,26 @@ func TestTheMemoryLimitIsHeldAgainstThePoolsLimits(t *testing.T) {
 }
 
 func TestTheMemoryLimitIsHeldAgainstTheVMsToo(t *testing.T) {
-	with := func(vms int) []finding.Finding {
-		all := []string{fmt.Sprintf(chart, 1, "1Gi", "cpu: 200", "")}
-		for i := range vms {
-			all = append(all, vmOf(fmt.Sprint("vm-", i), "domain: {memory: {guest: 1Gi}}"))
+	const guest = "domain: {memory: {guest: 1Gi}}"
+	const many = "apiVersion: %s\nkind: %s\nmetadata: {name: lab, namespace: lab}\nspec: {replicas: %d, %s}"
+	for name, declare := range map[string]func(vms int) []string{
+		"one by one": func(vms int) []string {
+			return lo.Times(vms, func(i int) string { return vmOf(fmt.Sprint("vm-", i), guest) })
+		},
+		"a pool": func(vms int) []string {
+			return []string{fmt.Sprintf(many, "pool.kubevirt.io/v1beta1", "VirtualMachinePool", vms,
+				"virtualMachineTemplate: {spec: {template: {spec: {"+guest+"}}}}")}
+		},
+		"a replica set": func(vms int) []string {
+			return []string{fmt.Sprintf(many, "kubevirt.io/v1", "VirtualMachineInstanceReplicaSet", vms,
+				"template: {spec: {"+guest+"}}")}
+		},
+	} {
+		with := func(vms int) []finding.Finding {
+			all := append(declare(vms), fmt.Sprintf(chart, 1, "1Gi", "cpu: 200", ""))
+			return findingsOn(t, read(t, strings.Join(all, "\n---\n")), finding.KarpenterOOM)
 		}
-		return findingsOn(t, read(t, strings.Join(all, "\n---\n")), finding.KarpenterOOM)
+		NewWithT(t).Expect(with(400)).To(BeEmpty(), name)
+		NewWithT(t).Expect(with(800)).To(HaveExactElements(commandHas("--limits=memory=1152Mi")), name)
 	}
-	NewWithT(t).Expect(with(400)).To(BeEmpty())
-	NewWithT(t).Expect(with(800)).To(HaveExactElements(commandHas("--limits=memory=1152Mi")))
 }
