@@ -54,11 +54,26 @@ func (o *Options) TakeShard(selected []session.Spec) ([]session.Spec, error) {
 	for _, workload := range o.own.Workloads {
 		fmt.Fprintln(division, workload.Digest)
 	}
+	fmt.Fprintln(division, o.conditions())
 	o.whole = selected
 	o.taken = reports.Shard{Index: o.shard.index, Of: o.shard.of, Division: fmt.Sprintf("%x", division.Sum(nil)[:8])}
 	return slices.DeleteFunc(slices.Clone(selected), func(spec session.Spec) bool {
 		return shardOf[spec.ID] != o.shard.index
 	}), nil
+}
+
+// conditions are the flags that all shards of a run must share. The others name a place, which may differ between jobs,
+// or something whose digest or version is compared instead.
+func (o *Options) conditions() []string {
+	others := []string{
+		"--kubeconfig", "--context", "--config", "--kind-cluster", "--program", "--replay",
+		"--target", "--setup", "--cluster", "--remote", "--var", "--karpenter", "--kubevirt", "--workload", "--values",
+		"--scenario",
+	}
+	return slices.DeleteFunc(o.given(""), func(flag string) bool {
+		name, _, _ := strings.Cut(flag, "=")
+		return slices.Contains(others, name)
+	})
 }
 
 // divide gives each spec, from the longest, to the shard that has least to do. Shards count from 1.

@@ -72,9 +72,7 @@ func Decide(stored []reports.Stored, policy Policy, catalogue Catalogue, now tim
 	if d.columns == nil {
 		d.refuse("No run counts.")
 	}
-	for _, c := range d.columns {
-		d.requireShards(c)
-	}
+	d.requireShards(stored)
 	d.fillCells()
 	d.describeScope()
 	d.matrix.SignedOff = len(d.matrix.Refusals) == 0

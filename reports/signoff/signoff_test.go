@@ -111,6 +111,12 @@ func TestTheGate(t *testing.T) {
 			"the same release"},
 		"a shard on another target": {first + "targets: [sandbox, kind]",
 			halves(func(r *reports.Run) { r.Target.Name = "kind" }), "Refused", lost},
+		"a shard of a target that does not count": {"targets: [sandbox]", func(m matrix) {
+			m["kind"] = leg("v1.14.1")
+			m["kind"].Target.Name, m["kind"].Shard = "kind", reports.Shard{Index: 1, Of: 2, Division: "a"}
+		}, "Refused", "on kind: 2/2"},
+		"a shard of another Karpenter": {first,
+			halves(func(r *reports.Run) { r.Target.Versions["karpenter"] = "v1.3.3" }), "Refused", lost},
 		"a shard beyond the last": {first, halves(func(r *reports.Run) { r.Shard.Index = 3 }), "Refused", "no shard 3/2"},
 		"a skip":                  {"", verdict(reports.Skipped), "Refused", "skipped: stop"},
 		"no conclusion":           {"", verdict(reports.Inconclusive), "Refused", "inconclusive: stop"},
