@@ -25,7 +25,11 @@ func (o *Options) DefaultCrew(specs []session.Spec) Crew {
 		return Crew{1, 1}
 	}
 	work := lo.SumBy(specs, func(spec session.Spec) time.Duration { return spec.Takes })
-	return crewFor(work, o.Target == sandbox.KindName, cores, workersInMemory())
+	crew := crewFor(work, o.Target == sandbox.KindName, cores, workersInMemory())
+	if !foreseeable(specs) {
+		crew.Most = crew.Least // Nothing would tell that they are too many.
+	}
+	return crew
 }
 
 func crewFor(work time.Duration, onKind bool, cores, room int) Crew {

@@ -23,6 +23,13 @@ func TestTheCrewFollowsTheWorkTheCoresAndTheMemory(t *testing.T) {
 	g.Expect(crewFor(3*time.Hour, true, 2, 100)).To(Equal(Crew{4, 4}))
 }
 
+func TestARunWhosePaceCannotBeToldStartsNoWorkerThatItMightDismiss(t *testing.T) {
+	for _, area := range []string{session.AreaScale, session.AreaSoak} {
+		crew := new(Options).DefaultCrew([]session.Spec{{Takes: 3 * time.Hour}, {Area: area}})
+		NewWithT(t).Expect(crew.Most).To(Equal(crew.Least), area)
+	}
+}
+
 func TestASlowRunDismissesWorkersAndLeavesTheirSpecsToTheOthers(t *testing.T) {
 	for _, c := range []struct {
 		crew  Crew

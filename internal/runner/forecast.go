@@ -16,6 +16,11 @@ type forecast struct {
 	recorded, actual time.Duration
 }
 
+// foreseeable is false with a soak or a burst, whose time depends on its flags.
+func foreseeable(specs []session.Spec) bool {
+	return !hasArea(specs, session.AreaScale) && !hasArea(specs, session.AreaSoak)
+}
+
 func newForecast(specs []session.Spec, workers int) *forecast {
 	f := &forecast{workers: workers, left: map[string]time.Duration{}, began: map[string]time.Time{}}
 	for _, spec := range specs {

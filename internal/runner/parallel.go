@@ -54,7 +54,7 @@ type pool struct {
 	mu   sync.Mutex
 	left sets.Set[string]
 	crew Crew
-	// forecast is nil where the recorded times say little: on a real cluster, and for a soak or a burst.
+	// forecast is nil where the recorded times say little: on a real cluster, or if the specs are not foreseeable.
 	forecast *forecast
 	told     time.Time
 	// rested is when the reports may be saved again.
@@ -85,7 +85,7 @@ func (p *Plan) Execute(ctx context.Context, specs []session.Spec, crew Crew) {
 	defer stop(nil)
 	for _, ids := range batches {
 		all := &pool{job: job{p, ids}, stop: stop, left: sets.New(ids...), crew: crew}
-		if p.Cluster == nil && !hasArea(specs, session.AreaScale) && !hasArea(specs, session.AreaSoak) {
+		if p.Cluster == nil && foreseeable(specs) {
 			all.forecast = newForecast(specs, workers)
 		}
 		all.turns = make(chan struct{}, cores)
