@@ -113,9 +113,14 @@ runs:
         TARGET: ${{ inputs.target }}
         FILTER: ${{ inputs.label-filter }}
         REPORTS: ${{ inputs.report-dir }}
-    # A run that has its record has all the programs that its specs need, whatever its verdict.
+    # A run records the versions once it has all the programs that its specs need, whatever its verdict.
+    - id: record
+      if: ${{ !cancelled() && inputs.command == 'run' && steps.programs.outputs.cache-hit != 'true' }}
+      shell: bash
+      env: {REPORTS: "${{ inputs.report-dir }}"}
+      run: if grep -qs '"kubernetes":' -- "$REPORTS/run.json"; then echo whole=true >>"$GITHUB_OUTPUT"; fi
     - uses: actions/cache/save@v4
-      if: ${{ !cancelled() && inputs.command == 'run' && steps.programs.outputs.cache-hit != 'true' && hashFiles(format('{0}/run.json', inputs.report-dir)) != '' }}
+      if: ${{ !cancelled() && steps.record.outputs.whole == 'true' }}
       with:
         path: ${{ runner.temp }}/shakedown-cache/programs
         key: ${{ steps.programs.outputs.cache-primary-key }}
