@@ -95,7 +95,7 @@ func (p pin) products() (all []product) {
 }
 
 func (c *cache) folderOf(p pin, goMod, goSum []byte) string {
-	key := sha256.Sum256(fmt.Append(nil, goMod, goSum, p.ldflags, buildFlags, c.goos, c.goarch))
+	key := sha256.Sum256(fmt.Append(nil, goMod, goSum, p.ldflags+p.printer, buildFlags, c.goos, c.goarch))
 	return filepath.Join(c.root, fmt.Sprintf("%s-%x", p.name, key[:6]))
 }
 

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -44,15 +43,16 @@ func ParseKubeVirt(choice string) (string, error) {
 func kubeVirtPin(version string) pin {
 	p := pin{
 		name: "kubevirt-" + version, title: "KubeVirt " + version, module: "kubevirt.io/kubevirt", version: version,
-		manifests: func(j *job) ([]byte, error) { return j.kubeVirtManifests(kube.VirtRelease(version)) },
+		printer: kubeVirtPrinter(kube.VirtRelease(version)),
 	}
+	p.manifests = func(j *job) ([]byte, error) { return j.runSource(p.printer) }
 	if p.packages = commands(p.module, VirtAPI, VirtController); version == "v1.6.0" {
 		p.name = "kubevirt" // Caches hold it under this name.
 	}
 	return p
 }
 
-func (j *job) kubeVirtManifests(release kube.VirtRelease) ([]byte, error) {
+func kubeVirtPrinter(release kube.VirtRelease) string {
 	var later string
 	if release.Since("v1.8") {
 		later += "components.NewVirtualMachineBackupCrd, components.NewVirtualMachineBackupTrackerCrd,"
@@ -60,9 +60,12 @@ func (j *job) kubeVirtManifests(release kube.VirtRelease) ([]byte, error) {
 	if release.Since("v1.9") {
 		later += "components.NewPluginCrd,"
 	}
-	source, err := pins.ReadFile("pins/kubevirt-manifests.go.txt")
-	source = bytes.Replace(source, []byte("// Those of later releases go here."), []byte(later), 1)
-	if err := errors.Join(err, os.WriteFile(filepath.Join(j.dir, "main.go"), source, 0o600)); err != nil {
+	source := lo.Must(pins.ReadFile("pins/kubevirt-manifests.go.txt"))
+	return strings.Replace(string(source), "// Those of later releases go here.", later, 1)
+}
+
+func (j *job) runSource(source string) ([]byte, error) {
+	if err := os.WriteFile(filepath.Join(j.dir, "main.go"), []byte(source), 0o600); err != nil {
 		return nil, err
 	}
 	return j.goCommand(append(append([]string{"run"}, buildFlags...), ".")...)

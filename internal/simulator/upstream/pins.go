@@ -51,6 +51,8 @@ type pin struct {
 	packages        map[Program]string
 	ldflags         string
 	manifests       func(*job) ([]byte, error) // produces what must be installed with the programs
+	// printer is the source of our own program that prints those, if it takes one.
+	printer string
 }
 
 const stamp = " -X k8s.io/component-base/version."

@@ -25,3 +25,10 @@ func TestTheDefaultKarpenterHasOurVersionsOfWhatClientGoNeeds(t *testing.T) {
 		NewWithT(t).Expect(theirs).To(HaveKeyWithValue(module, ours[module]))
 	}
 }
+
+func TestManifestsOfAnotherPrinterAreNotReused(t *testing.T) {
+	c, p := &cache{}, kubeVirtPin("v1.8.0")
+	before := c.folderOf(p, nil, nil)
+	p.printer += "\n"
+	NewWithT(t).Expect(c.folderOf(p, nil, nil)).NotTo(Equal(before))
+}
