@@ -1,6 +1,4 @@
 version: "2"
-run:
-  timeout: 40m
 linters:
   default: standard
   enable:

@@ -13,12 +13,14 @@ export CGO_ENABLED = 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
 
 # A lazier collector makes the compiler and the linter faster. It is kept from shakedown itself.
-GO := GOGC=400 go
+GO := env GOGC=1000 GOMEMLIMIT=3GiB go
+# Beside the tests, the linters take only the CPU that those leave while they wait.
+SPARE := nice -n 19
 
-# `make lint` vets the code.
-TEST := $(GO) test -vet=off
+# `make lint` vets the code. The workers that a test starts inherit its collector, so that is less lazy.
+TEST := GOGC=400 go test -vet=off
 # -race compiles every dependency again. The large APIs take less time if they are not optimized.
-RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io,'-gcflags=$(tree)/...=-dwarf=false -N -l')
+RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io github.com/aws github.com/Azure,'-gcflags=$(tree)/...=-dwarf=false -N -l')
 
 PACKAGES = $(shell go list ./... | grep -v /test/)
 
@@ -46,7 +48,7 @@ test: test-unit
 
 # The causes start no goroutine, and their examples take minutes under -race.
 test-unit:
-	$(if $(RACE),CGO_ENABLED=1) $(TEST) -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
+	$(if $(RACE),CGO_ENABLED=1) $(GO) test -vet=off -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
 	$(TEST) -cover ./internal/analysis/cause
 
 test-e2e: build
@@ -77,18 +79,18 @@ test-cluster: build
 # The linter's cache holds absolute paths. Shared between checkouts, it points at files that may be gone.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/tools/lint-cache
 lint: $(LINT) $(ACTIONLINT)
-	$(GO) build ./...
-	$(GO) vet ./...
-	$(LINT) run
+	$(SPARE) $(GO) build ./...
+	$(SPARE) $(GO) vet ./...
+	GOGC=400 GOMEMLIMIT=5GiB $(SPARE) $(LINT) run
 	$(ACTIONLINT)
 
 # conda-forge's build saves two minutes.
 $(LINT):
 	command -v micromamba && micromamba create -qy -p $(abspath $(@D)/..) -c conda-forge golangci-lint=$(LINT_VERSION) || \
-	  GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+	  GOBIN=$(CURDIR)/$(@D) $(SPARE) $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 $(ACTIONLINT):
-	GOBIN=$(CURDIR)/$(@D) $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
+	GOBIN=$(CURDIR)/$(@D) $(SPARE) $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
 
 docs: build
 	go generate ./internal/analysis/cause
@@ -110,13 +112,13 @@ bench: build
 	go test -run '^$$' -bench '$(or $(BENCH),.)' -benchtime=1x -timeout=120m ./test/e2e
 
 differential:
-	$(GO) tool ginkgo run -p --timeout=3h ./test/differential -- -stalls=0 -configurations=300 -seed=$(or $(SEED),1) -kubevirt="$$KUBEVIRT"
+	GOGC=400 go tool ginkgo run -p --timeout=3h ./test/differential -- -stalls=0 -configurations=300 -seed=$(or $(SEED),1) -kubevirt="$$KUBEVIRT"
 
 incidents: build
 	$(TEST) -count=1 -timeout=3h -run BundleOfEveryDrill ./test/e2e -incidents='$(or $(value SPECS),.)'
 
 attribution:
-	$(GO) tool ginkgo run -p --timeout=3h ./test/differential -- -configurations=0 -stalls=300 -thorough -seed=$(or $(SEED),1) -misses='$(CURDIR)/_artifacts/attribution'
+	GOGC=400 go tool ginkgo run -p --timeout=3h ./test/differential -- -configurations=0 -stalls=300 -thorough -seed=$(or $(SEED),1) -misses='$(CURDIR)/_artifacts/attribution'
 
 mutation:
 	$(TEST) -count=1 -timeout=3h -v ./test/mutation -specs='$(or $(value SPECS),.)' -reports='$(CURDIR)/_artifacts/mutation'
