@@ -50,6 +50,8 @@ func (b Burst) pools(setupName string, setup manifests) manifests {
 // programs small, until the CPU runs short too. Karpenter has Go's default, since its figures matter.
 func collectorPercent(program upstream.Program, crowded, shortOfCPU bool) int {
 	switch {
+	case program == upstream.VirtAPI && !crowded:
+		return 400 // Its heap stays small, and a start waits for it to build its schemas.
 	case program != upstream.Karpenter && !crowded:
 		return 200
 	case program != upstream.APIServer && program != upstream.VirtAPI:
