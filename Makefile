@@ -17,7 +17,7 @@ GO := env GOGC=1000 GOMEMLIMIT=3GiB go
 # Beside the tests, the linters take only the CPU that those leave while they wait.
 SPARE := nice -n 19
 
-# `make lint` vets the code. The workers that a test starts inherit its collector, so that is less lazy.
+# `make lint` vets the code. Tests inherit the collector, and many run at once, so theirs is less lazy.
 TEST := GOGC=400 go test -vet=off
 # -race compiles every dependency again. The large APIs take less time if they are not optimized.
 RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io github.com/aws github.com/Azure,'-gcflags=$(tree)/...=-dwarf=false -N -l')
@@ -48,7 +48,7 @@ test: test-unit
 
 # The causes start no goroutine, and their examples take minutes under -race.
 test-unit:
-	$(if $(RACE),CGO_ENABLED=1) $(GO) test -vet=off -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
+	$(if $(RACE),CGO_ENABLED=1) $(TEST) -timeout=30m -cover $(if $(RACE),$(RACE_FLAGS)) $(filter-out %/analysis/cause,$(PACKAGES))
 	$(TEST) -cover ./internal/analysis/cause
 
 test-e2e: build
