@@ -20,7 +20,8 @@ SPARE := nice -n 19
 # `make lint` vets the code. Tests inherit the collector, and many run at once, so theirs is less lazy.
 TEST := GOGC=400 go test -vet=off
 # -race compiles every dependency again. The large APIs take less time if they are not optimized.
-RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io github.com/aws github.com/Azure,'-gcflags=$(tree)/...=-dwarf=false -N -l')
+# EC2's must be: its schemas would crash the compiler.
+RACE_FLAGS := -race -gcflags=all=-dwarf=false $(foreach tree,k8s.io kubevirt.io,'-gcflags=$(tree)/...=-dwarf=false -N -l')
 
 PACKAGES = $(shell go list ./... | grep -v /test/)
 
